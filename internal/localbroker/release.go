@@ -1,0 +1,41 @@
+package localbroker
+
+import (
+	"cmp"
+	_ "embed"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// DefaultVersion is the Pulsar version that an empty version stands for.
+const DefaultVersion = "4.2.4"
+
+// A release is a version of Pulsar that can be assembled from Maven Central.
+type release struct {
+	version string
+	pom     []byte
+	minJava int
+}
+
+var (
+	//go:embed poms/4.2.4.xml
+	pom4 []byte
+	//go:embed poms/5.0.1.xml
+	pom5 []byte
+
+	releases = map[string]release{
+		"4.2.4": {"4.2.4", pom4, 17},
+		"5.0.1": {"5.0.1", pom5, 21},
+	}
+)
+
+func findRelease(version string) (release, error) {
+	r, ok := releases[cmp.Or(version, DefaultVersion)]
+	if !ok {
+		known := strings.Join(slices.Sorted(maps.Keys(releases)), " or ")
+		return release{}, fmt.Errorf("no local broker for Pulsar %q: use %s", version, known)
+	}
+	return r, nil
+}

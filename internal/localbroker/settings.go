@@ -1,0 +1,119 @@
+package localbroker
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Cluster is the name of every local broker's cluster.
+const Cluster = "standalone"
+
+const (
+	loopback = "127.0.0.1"
+
+	// How long ZooKeeper takes to miss a killed broker, and so how long its
+	// topics and its address stay taken.
+	sessionTimeoutMillis = "10000"
+)
+
+// settings returns broker.conf, which the bookie reads too.
+func (b *Broker) settings() (map[string]string, error) {
+	iface, err := loopbackInterface()
+	if err != nil {
+		return nil, err
+	}
+	s := map[string]string{
+		"clusterName":       Cluster,
+		"bindAddress":       loopback,
+		"advertisedAddress": loopback,
+		"brokerServicePort": strconv.Itoa(b.opts.ServicePort),
+		"webServicePort":    strconv.Itoa(b.opts.AdminPort),
+
+		// There is one bookie.
+		"managedLedgerDefaultEnsembleSize": "1",
+		"managedLedgerDefaultWriteQuorum":  "1",
+		"managedLedgerDefaultAckQuorum":    "1",
+
+		// Topics move only when told to, however busy the machine is.
+		"loadBalancerSheddingEnabled": "false",
+
+		// The bookie ignores bindAddress.
+		"allowLoopback":      "true",
+		"listeningInterface": iface,
+		// By default it turns read-only on a disk that is 95% full.
+		"diskUsageThreshold":     "0.999",
+		"diskUsageWarnThreshold": "0.998",
+		"diskUsageLwmThreshold":  "0.998",
+		// A write still reaches the kernel before it is acknowledged, so it
+		// survives the JVM, though not a power cut.
+		"journalSyncData": "false",
+	}
+	if b.zooKeeperPort != 0 {
+		s["metadataStoreUrl"] = b.metadataURL()
+		s["configurationMetadataStoreUrl"] = b.metadataURL()
+		s["metadataStoreSessionTimeoutMillis"] = sessionTimeoutMillis
+		s["zkTimeout"] = sessionTimeoutMillis
+	}
+	maps.Copy(s, b.opts.Settings)
+	return s, nil
+}
+
+// zooKeeperSettings returns zookeeper.conf.
+func (b *Broker) zooKeeperSettings() map[string]string {
+	return map[string]string{
+		"clientPortAddress":  loopback,
+		"clientPort":         strconv.Itoa(b.zooKeeperPort),
+		"dataDir":            "./zookeeper",
+		"tickTime":           "1000",
+		"forceSync":          "no",
+		"admin.enableServer": "false",
+	}
+}
+
+func (b *Broker) metadataURL() string { return "zk:" + address(b.zooKeeperPort) }
+
+var escapeProperty = strings.NewReplacer(`\`, `\\`, "\n", `\n`, "\r", `\r`)
+
+// writeProperties writes a Java properties file.
+func writeProperties(path string, properties map[string]string) error {
+	var text []byte
+	for _, key := range slices.Sorted(maps.Keys(properties)) {
+		text = fmt.Appendf(text, "%s=%s\n", key, escapeProperty.Replace(properties[key]))
+	}
+	return os.WriteFile(path, text, 0o600)
+}
+
+// loopbackInterface returns "lo" on Linux and "lo0" on macOS.
+func loopbackInterface() (string, error) {
+	all, err := net.Interfaces()
+	if err != nil {
+		return "", err
+	}
+	for _, iface := range all {
+		if iface.Flags&net.FlagLoopback != 0 {
+			return iface.Name, nil
+		}
+	}
+	return "", errors.New("no loopback interface")
+}
+
+func address(port int) string { return net.JoinHostPort(loopback, strconv.Itoa(port)) }
+
+// choosePorts replaces each 0 with a free port, and fails if another is taken.
+func choosePorts(ports ...*int) error {
+	for _, port := range ports {
+		l, err := net.Listen("tcp", address(*port))
+		if err != nil {
+			return err
+		}
+		defer l.Close() // not yet, or the next one could be the same
+		*port = l.Addr().(*net.TCPAddr).Port
+	}
+	return nil
+}
