@@ -1,0 +1,47 @@
+package brokertest
+
+import (
+	"crypto/rand"
+	"strings"
+	"testing"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/apache/pulsar-client-go/pulsar/log"
+	"github.com/apache/pulsar-client-go/pulsaradmin"
+	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/utils"
+	"github.com/stretchr/testify/require"
+
+	"tarry/internal/localbroker"
+)
+
+// Client returns a client that logs nothing and is closed at cleanup.
+func Client(t testing.TB, b *localbroker.Broker) pulsar.Client {
+	t.Helper()
+	client, err := pulsar.NewClient(pulsar.ClientOptions{
+		URL:    b.ServiceURL(),
+		Logger: log.DefaultNopLogger(),
+	})
+	require.NoError(t, err)
+	t.Cleanup(client.Close)
+	return client
+}
+
+// Admin returns a client of the admin API.
+func Admin(t testing.TB, b *localbroker.Broker) pulsaradmin.Client {
+	t.Helper()
+	admin, err := pulsaradmin.NewClient(&pulsaradmin.Config{WebServiceURL: b.AdminURL()})
+	require.NoError(t, err)
+	return admin
+}
+
+// Namespace creates a new tenant with one namespace, and returns
+// "tenant/namespace". Both last as long as the broker's data.
+func Namespace(t testing.TB, b *localbroker.Broker) string {
+	t.Helper()
+	admin := Admin(t, b)
+	tenant := "test-" + strings.ToLower(rand.Text()[:8])
+	require.NoError(t, admin.Tenants().Create(utils.TenantData{Name: tenant, AllowedClusters: []string{localbroker.Cluster}}))
+	namespace := tenant + "/ns"
+	require.NoError(t, admin.Namespaces().CreateNamespace(namespace))
+	return namespace
+}
