@@ -1,0 +1,117 @@
+// Package copies defines how a copy differs from its original. Only the fields
+// named here change; every other byte of the metadata, and the payload, stay.
+package copies
+
+import (
+	"bytes"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"tarry/internal/wire"
+)
+
+// The properties that a copy gains.
+const (
+	PropertyID          = "tarry.id"           // ledger:entry:partition
+	PropertyPublishTime = "tarry.publish-time" // Unix milliseconds
+	PropertyProducer    = "tarry.producer"
+	PropertySequence    = "tarry.sequence"
+)
+
+// Growth bounds how many bytes longer than its original a copy can be.
+const Growth = 320
+
+const (
+	producerPrefix = "tarry-copy-"
+	localCluster   = "__local__"
+)
+
+// ProducerName is the name under which a shard writes its copies.
+func ProducerName(shard int) string { return producerPrefix + strconv.Itoa(shard) }
+
+// IsCopy tells a copy by its producer's name. Properties cannot tell: a retry
+// inherits them.
+func IsCopy(producer []byte) bool { return bytes.HasPrefix(producer, []byte(producerPrefix)) }
+
+// Stamp is what is new in a copy.
+type Stamp struct {
+	Original    wire.ID
+	Partition   int // -1 if the topic is not partitioned
+	Producer    string
+	Sequence    uint64
+	PublishTime int64
+}
+
+// Append appends the metadata of a copy of the message whose metadata is original.
+func Append(dst, original []byte, s Stamp) ([]byte, error) {
+	dst = wire.AppendText(dst, wire.FieldProducerName, s.Producer)
+	dst = wire.AppendInt(dst, wire.FieldSequenceID, s.Sequence)
+	dst = wire.AppendInt(dst, wire.FieldPublishTime, uint64(s.PublishTime))
+	var producer []byte
+	var sequence, publishTime uint64
+	for f, err := range wire.Fields(original) {
+		if err != nil {
+			return nil, err
+		}
+		switch f.Number {
+		case wire.FieldProducerName:
+			producer = f.Bytes
+		case wire.FieldSequenceID:
+			sequence = f.Int
+		case wire.FieldPublishTime:
+			publishTime = f.Int
+		case wire.FieldReplicateTo, wire.FieldTxnLeast, wire.FieldTxnMost, wire.FieldHighestSequence:
+		case wire.FieldProperty:
+			if key, _ := wire.Property(f.Bytes); !isOurs(key) {
+				dst = append(dst, f.Raw...)
+			}
+		default:
+			dst = append(dst, f.Raw...)
+		}
+	}
+	text := make([]byte, 0, 64)
+	id := append(strconv.AppendInt(text, s.Original.Ledger, 10), ':')
+	id = append(strconv.AppendInt(id, s.Original.Entry, 10), ':')
+	dst = wire.AppendProperty(dst, PropertyID, strconv.AppendInt(id, int64(s.Partition), 10))
+	dst = wire.AppendProperty(dst, PropertyPublishTime, strconv.AppendUint(text, publishTime, 10))
+	dst = wire.AppendProperty(dst, PropertyProducer, producer)
+	dst = wire.AppendProperty(dst, PropertySequence, strconv.AppendInt(text, int64(sequence), 10))
+	return wire.AppendText(dst, wire.FieldReplicateTo, localCluster), nil
+}
+
+func isOurs(key []byte) bool {
+	switch string(key) {
+	case PropertyID, PropertyPublishTime, PropertyProducer, PropertySequence:
+		return true
+	}
+	return false
+}
+
+// OriginalID returns the ID in a copy's metadata, or false if it is no copy.
+func OriginalID(metadata []byte) (id wire.ID, ok bool) {
+	var isCopy bool
+	for f := range wire.Fields(metadata) {
+		switch f.Number {
+		case wire.FieldProducerName:
+			isCopy = IsCopy(f.Bytes)
+		case wire.FieldProperty:
+			if key, value := wire.Property(f.Bytes); string(key) == PropertyID {
+				var err error
+				id, err = ParseID(string(value))
+				ok = err == nil
+			}
+		}
+	}
+	return id, ok && isCopy
+}
+
+// ParseID reads the value of PropertyID.
+func ParseID(s string) (id wire.ID, err error) {
+	end := strings.LastIndexByte(s, ':')
+	if end < 0 {
+		return id, fmt.Errorf("%q is not ledger:entry:partition", s)
+	}
+	err = id.UnmarshalText([]byte(s[:end]))
+	return id, err
+}

@@ -1,0 +1,60 @@
+package wire
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"tarry/internal/wire/pb"
+)
+
+// ID is an entry's position in one partition. Ledger numbers only grow, across
+// the whole cluster, so IDs stay ordered even if a topic is made again.
+type ID struct {
+	Ledger, Entry int64
+}
+
+// Earliest comes before every entry.
+var Earliest = ID{-1, -1}
+
+// IDOf converts from the protocol's form.
+func IDOf(m *pb.MessageId) ID { return ID{int64(m.GetLedger()), int64(m.GetEntry())} }
+
+// Proto converts to the protocol's form.
+func (id ID) Proto() *pb.MessageId {
+	return &pb.MessageId{Ledger: new(uint64(id.Ledger)), Entry: new(uint64(id.Entry))}
+}
+
+// Compare orders IDs as the topic does.
+func (id ID) Compare(o ID) int {
+	return cmp.Or(cmp.Compare(id.Ledger, o.Ledger), cmp.Compare(id.Entry, o.Entry))
+}
+
+// After reports whether id comes later in the topic than o.
+func (id ID) After(o ID) bool { return id.Compare(o) > 0 }
+
+// Later returns the later of two IDs.
+func Later(a, b ID) ID {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+func (id ID) String() string { return fmt.Sprintf("%d:%d", id.Ledger, id.Entry) }
+
+// MarshalText writes "ledger:entry", as the admin API does.
+func (id ID) MarshalText() ([]byte, error) { return []byte(id.String()), nil }
+
+// UnmarshalText reads "ledger:entry".
+func (id *ID) UnmarshalText(b []byte) (err error) {
+	ledger, entry, _ := strings.Cut(string(b), ":")
+	if id.Ledger, err = strconv.ParseInt(ledger, 10, 64); err == nil {
+		id.Entry, err = strconv.ParseInt(entry, 10, 64)
+	}
+	if err != nil {
+		return fmt.Errorf("position %q is not ledger:entry", b)
+	}
+	return nil
+}

@@ -1,0 +1,126 @@
+package wire
+
+import (
+	"fmt"
+	"iter"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// Field numbers of a message's metadata. The hot paths walk and edit metadata
+// field by field, which allocates nothing and leaves other fields' bytes alone.
+const (
+	FieldProducerName    protowire.Number = 1
+	FieldSequenceID      protowire.Number = 2
+	FieldPublishTime     protowire.Number = 3
+	FieldProperty        protowire.Number = 4
+	FieldReplicateTo     protowire.Number = 7
+	FieldBatchSize       protowire.Number = 11
+	FieldDeliverAt       protowire.Number = 19
+	FieldTxnLeast        protowire.Number = 22
+	FieldTxnMost         protowire.Number = 23
+	FieldHighestSequence protowire.Number = 24
+	FieldChunks          protowire.Number = 27
+)
+
+// Field is one field of an encoded protobuf message. It shares its memory.
+type Field struct {
+	Number protowire.Number
+	Type   protowire.Type
+	Int    uint64 // the value of a varint field
+	Bytes  []byte // the value of a length-delimited field
+	Raw    []byte // the whole field, tag included
+}
+
+// Fields walks an encoded protobuf message. An error is the last thing yielded.
+func Fields(b []byte) iter.Seq2[Field, error] {
+	return func(yield func(Field, error) bool) {
+		for rest := b; len(rest) > 0; {
+			f, err := firstField(rest)
+			if !yield(f, err) || err != nil {
+				return
+			}
+			rest = rest[len(f.Raw):]
+		}
+	}
+}
+
+func firstField(b []byte) (f Field, err error) {
+	var tag, n int
+	if f.Number, f.Type, tag = protowire.ConsumeTag(b); tag < 0 {
+		return Field{}, fmt.Errorf("%w field: %w", ErrMalformed, protowire.ParseError(tag))
+	}
+	switch f.Type {
+	case protowire.VarintType:
+		f.Int, n = protowire.ConsumeVarint(b[tag:])
+	case protowire.BytesType:
+		f.Bytes, n = protowire.ConsumeBytes(b[tag:])
+	default:
+		n = protowire.ConsumeFieldValue(f.Number, f.Type, b[tag:])
+	}
+	if n < 0 {
+		return Field{}, fmt.Errorf("%w field %d: %w", ErrMalformed, f.Number, protowire.ParseError(n))
+	}
+	f.Raw = b[:tag+n]
+	return f, nil
+}
+
+// AppendInt appends a varint field.
+func AppendInt(dst []byte, n protowire.Number, v uint64) []byte {
+	return protowire.AppendVarint(protowire.AppendTag(dst, n, protowire.VarintType), v)
+}
+
+// AppendText appends a length-delimited field.
+func AppendText[T ~string | ~[]byte](dst []byte, n protowire.Number, v T) []byte {
+	dst = protowire.AppendVarint(protowire.AppendTag(dst, n, protowire.BytesType), uint64(len(v)))
+	return append(dst, v...)
+}
+
+// AppendProperty appends a property to metadata.
+func AppendProperty(dst []byte, key string, value []byte) []byte {
+	size := 2 + protowire.SizeBytes(len(key)) + protowire.SizeBytes(len(value))
+	dst = protowire.AppendVarint(protowire.AppendTag(dst, FieldProperty, protowire.BytesType), uint64(size))
+	return AppendText(AppendText(dst, 1, key), 2, value)
+}
+
+// Property splits the value of a FieldProperty field.
+func Property(b []byte) (key, value []byte) {
+	for f := range Fields(b) {
+		switch f.Number {
+		case 1:
+			key = f.Bytes
+		case 2:
+			value = f.Bytes
+		}
+	}
+	return key, value
+}
+
+// Head is what tarry needs to know of a message's metadata.
+type Head struct {
+	Producer  []byte
+	DeliverAt int64 // Unix milliseconds; 0 if not delayed
+	Messages  int   // in this entry, which is what permits count
+	Chunk     bool
+}
+
+// Inspect reads a Head from metadata, whose memory it shares.
+func Inspect(metadata []byte) (Head, error) {
+	h := Head{Messages: 1}
+	for f, err := range Fields(metadata) {
+		if err != nil {
+			return Head{Messages: 1}, err
+		}
+		switch f.Number {
+		case FieldProducerName:
+			h.Producer = f.Bytes
+		case FieldDeliverAt:
+			h.DeliverAt = int64(f.Int)
+		case FieldBatchSize:
+			h.Messages = max(1, int(int32(f.Int)))
+		case FieldChunks:
+			h.Chunk = f.Int > 1
+		}
+	}
+	return h, nil
+}
