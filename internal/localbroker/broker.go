@@ -17,6 +17,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -31,21 +32,22 @@ type Options struct {
 	// ServicePort and AdminPort are for the binary protocol and for HTTP.
 	// Zero means a free port.
 	ServicePort, AdminPort int
-	// Settings override broker.conf, which the bookie reads too.
+	// Settings override broker.conf, which a standalone's bookie reads too.
 	Settings map[string]string
 	// HeapMiB is the JVM's largest heap. Zero means 1024.
 	HeapMiB int
 	// Progress, if not nil, is told how the first download is going.
 	Progress io.Writer
-	// ZooKeeper keeps the metadata in a ZooKeeper server, which Join needs.
+	// ZooKeeper runs a cluster in place of a standalone: ZooKeeper, a bookie
+	// and the broker, each in its own JVM. Join needs it.
 	ZooKeeper bool
 	// Quick gives up peak throughput for a start that is sooner and costs
 	// less CPU. It suits tests, and spoils benchmarks.
 	Quick bool
 }
 
-// A Broker is a Pulsar broker in a child JVM. The first of a cluster also holds
-// the cluster's one bookie.
+// A Broker is a Pulsar broker in a child JVM. The first of a cluster also owns
+// the cluster's ZooKeeper and bookie, which only Stop ends.
 type Broker struct {
 	opts          Options // with the ports filled in
 	java, jars    string
@@ -55,23 +57,22 @@ type Broker struct {
 
 	current atomic.Pointer[process] // the latest broker JVM; not nil once started
 
-	mu        sync.Mutex // held while starting or stopping
-	zooKeeper *process   // nil unless this Broker runs it
-	stopped   bool
+	mu       sync.Mutex // held while starting or stopping
+	services []*process // what startCluster ran, in order
+	stopped  bool
 }
 
-// Start runs a standalone broker and returns once it is ready. ctx bounds only
+// Start runs a broker and returns once it is ready. ctx bounds only
 // the start. If the broker fails to start, the error has the cause from its log.
 func Start(ctx context.Context, o Options) (*Broker, error) {
 	return start(ctx, &Broker{opts: o})
 }
 
 // Join starts another broker in b's cluster, which must have been started with
-// ZooKeeper. It has b's version and settings, except where o gives its own. It
-// stores messages in the first broker's bookie, so it cannot work while that
-// one is down.
+// ZooKeeper. It has b's version and settings, except where o gives its own. Either
+// broker can be killed or restarted while the other carries on.
 func (b *Broker) Join(ctx context.Context, o Options) (*Broker, error) {
-	if b.zooKeeperPort == 0 {
+	if !b.clustered() {
 		return nil, errors.New("join: the first broker was not started with Options.ZooKeeper")
 	}
 	if o.Version == "" {
@@ -97,12 +98,15 @@ func start(ctx context.Context, b *Broker) (_ *Broker, err error) {
 	return b, nil
 }
 
-// boot does the first start: ports, directory, ZooKeeper, broker.
+func (b *Broker) clustered() bool { return b.zooKeeperPort != 0 }
+
+// boot does the first start: ports, directory, cluster, broker.
 func (b *Broker) boot(ctx context.Context) (err error) {
 	ports := []*int{&b.opts.ServicePort, &b.opts.AdminPort}
-	ownsZooKeeper := b.opts.ZooKeeper && !b.joined
-	if ownsZooKeeper {
-		ports = append(ports, &b.zooKeeperPort)
+	ownsCluster := b.opts.ZooKeeper && !b.joined
+	var bookiePort int
+	if ownsCluster {
+		ports = append(ports, &b.zooKeeperPort, &bookiePort)
 	}
 	if err := choosePorts(ports...); err != nil {
 		return err
@@ -115,8 +119,8 @@ func (b *Broker) boot(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if ownsZooKeeper {
-		if b.zooKeeper, err = b.launch(ctx, b.zooKeeperJVM()); err != nil {
+	if ownsCluster {
+		if err := b.startCluster(ctx, bookiePort); err != nil {
 			return err
 		}
 	}
@@ -159,14 +163,21 @@ func (b *Broker) Kill() error {
 }
 
 // Restart shuts the broker down if it is running, starts it again on the same
-// ports and data, and returns once it is ready.
+// ports and data, and returns once it is ready. In a cluster, a killed broker
+// first waits some ten seconds for its ZooKeeper session to expire.
 func (b *Broker) Restart(ctx context.Context) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.stopped {
 		return errors.New("restart Pulsar: it has been stopped")
 	}
-	b.current.Load().terminate(ctx)
+	old := b.current.Load()
+	old.terminate(ctx)
+	if b.clustered() {
+		if err := awaitExpiry(ctx, old); err != nil {
+			return fmt.Errorf("restart Pulsar: %w", err)
+		}
+	}
 	if err := b.launchBroker(ctx); err != nil {
 		return fmt.Errorf("restart Pulsar: %w", err)
 	}
@@ -184,7 +195,7 @@ func (b *Broker) Stop() error {
 	b.stopped = true
 
 	temporary := b.opts.Dir == ""
-	for _, p := range []*process{b.current.Load(), b.zooKeeper} {
+	for _, p := range slices.Backward(append(b.services, b.current.Load())) {
 		switch {
 		case p == nil:
 		case temporary && !b.joined: // a joined broker hands its topics over first

@@ -132,7 +132,7 @@ func lock(ctx context.Context, path string, progress io.Writer) (*os.File, error
 			if first {
 				fmt.Fprintln(progress, "Waiting for another process that is fetching Apache Pulsar")
 			}
-			err = pause(ctx)
+			err = sleep(ctx, pollEvery)
 		}
 		if err != nil {
 			f.Close()

@@ -14,10 +14,9 @@ import (
 )
 
 const (
-	defaultHeapMiB   = 1024
-	zooKeeperHeapMiB = 256
-	readyTimeout     = 3 * time.Minute
-	pollEvery        = 100 * time.Millisecond
+	defaultHeapMiB = 1024
+	readyTimeout   = 3 * time.Minute
+	pollEvery      = 100 * time.Millisecond
 )
 
 //go:embed log4j2.properties
@@ -28,47 +27,27 @@ type jvm struct {
 	name     string // of its files: NAME.conf and NAME.log
 	settings map[string]string
 	heapMiB  int
-	quick    bool
-	main     []string // the class and its arguments
-	ready    func(context.Context) bool
+	main     []string                   // any flags, then the class and its arguments
+	ready    func(context.Context) bool // nil for a program that runs to its end
 }
 
 func (b *Broker) brokerJVM() (jvm, error) {
 	settings, err := b.settings()
 	main := []string{"org.apache.pulsar.PulsarStandaloneStarter", "-c", "broker.conf",
-		"--no-functions-worker", "--no-stream-storage", "--bookkeeper-dir", "bookkeeper"}
-	switch {
-	case b.joined:
+		"--no-functions-worker", "--no-stream-storage", "--metadata-dir", "metadata", "--bookkeeper-dir", "bookkeeper"}
+	if b.clustered() {
 		main = []string{"org.apache.pulsar.PulsarBrokerStarter", "-c", "broker.conf"}
-	case b.zooKeeperPort != 0:
-		main = append(main, "--metadata-url", b.metadataURL())
-	default:
-		main = append(main, "--metadata-dir", "metadata")
 	}
 	return jvm{
 		name:     "broker",
 		settings: settings,
 		heapMiB:  cmp.Or(b.opts.HeapMiB, defaultHeapMiB),
-		quick:    b.opts.Quick,
 		main:     main,
 		ready:    func(ctx context.Context) bool { return brokerReady(ctx, b.AdminURL(), settings) },
 	}, err
 }
 
-// zooKeeperJVM is separate because the ZooKeeper built into Pulsar standalone
-// listens on every interface.
-func (b *Broker) zooKeeperJVM() jvm {
-	return jvm{
-		name:     "zookeeper",
-		settings: b.zooKeeperSettings(),
-		heapMiB:  zooKeeperHeapMiB,
-		quick:    b.opts.Quick,
-		main:     []string{"org.apache.zookeeper.server.ZooKeeperServerMain", "./zookeeper.conf"},
-		ready:    func(ctx context.Context) bool { return listening(ctx, b.zooKeeperPort) },
-	}
-}
-
-func (j jvm) flags() []string {
+func (j jvm) flags(quick bool) []string {
 	flags := []string{
 		fmt.Sprintf("-Xmx%dm", j.heapMiB),
 		"-XX:+ExitOnOutOfMemoryError",
@@ -84,7 +63,7 @@ func (j jvm) flags() []string {
 	} {
 		flags = append(flags, "--add-opens="+pkg+"=ALL-UNNAMED")
 	}
-	if j.quick {
+	if quick {
 		return append(flags, "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xms128m")
 	}
 	return append(flags, "-XX:+UseG1GC")
@@ -109,17 +88,20 @@ func (b *Broker) launch(ctx context.Context, j jvm) (*process, error) {
 		return nil, err
 	}
 
-	p, err := spawn(b.dir, log, slices.Concat([]string{b.java, "-cp", filepath.Join(b.jars, "*")}, j.flags(), j.main)...)
+	p, err := spawn(b.dir, log, slices.Concat([]string{b.java, "-cp", filepath.Join(b.jars, "*")}, j.flags(b.opts.Quick), j.main)...)
 	if err != nil {
 		return nil, err
 	}
 	waiting, cancel := context.WithTimeoutCause(ctx, readyTimeout, fmt.Errorf("not ready after %s", readyTimeout))
 	defer cancel()
-	for !j.ready(waiting) {
+	for j.ready == nil || !j.ready(waiting) {
 		if p.exited() {
+			if j.ready == nil && p.err == nil {
+				break
+			}
 			return nil, fmt.Errorf("%s ended (%s): %s", j.name, p.cmd.ProcessState, javaCause(log.Name(), earlier))
 		}
-		if err := pause(waiting); err != nil {
+		if err := sleep(waiting, pollEvery); err != nil {
 			p.kill()
 			return nil, fmt.Errorf("wait for %s: %w; last logged: %s", j.name, err, javaCause(log.Name(), earlier))
 		}
@@ -127,12 +109,11 @@ func (b *Broker) launch(ctx context.Context, j jvm) (*process, error) {
 	return p, nil
 }
 
-// pause waits between two polls.
-func pause(ctx context.Context) error {
+func sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-ctx.Done():
 		return context.Cause(ctx)
-	case <-time.After(pollEvery):
+	case <-time.After(d):
 		return nil
 	}
 }

@@ -23,7 +23,10 @@ const tether = `(read -r _ <&3; kill -s KILL 0) >/dev/null 2>&1 & exec "$@" 3<&-
 type process struct {
 	cmd  *exec.Cmd
 	done chan struct{}
-	err  error // how it exited; set before done is closed
+
+	// Set before done is closed.
+	err      error
+	exitedAt time.Time
 }
 
 // spawn runs argv in dir.
@@ -47,6 +50,7 @@ func spawn(dir string, out *os.File, argv ...string) (*process, error) {
 	p := &process{cmd: cmd, done: make(chan struct{})}
 	go func() {
 		p.err = cmd.Wait()
+		p.exitedAt = time.Now()
 		held.Close()
 		close(p.done)
 	}()

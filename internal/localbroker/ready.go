@@ -38,10 +38,12 @@ func brokerReady(ctx context.Context, adminURL string, settings map[string]strin
 	return get("/admin/v2/brokers/ready") && get("/admin/v2/namespaces/public/default")
 }
 
-func listening(ctx context.Context, port int) bool {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address(port))
-	if err == nil {
-		conn.Close()
+func listening(port int) func(context.Context) bool {
+	return func(ctx context.Context) bool {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address(port))
+		if err == nil {
+			conn.Close()
+		}
+		return err == nil
 	}
-	return err == nil
 }

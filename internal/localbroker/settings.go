@@ -14,21 +14,15 @@ import (
 // Cluster is the name of every local broker's cluster.
 const Cluster = "standalone"
 
-const (
-	loopback = "127.0.0.1"
+const loopback = "127.0.0.1"
 
-	// How long ZooKeeper takes to miss a killed broker, and so how long its
-	// topics and its address stay taken.
-	sessionTimeoutMillis = "10000"
-)
-
-// settings returns broker.conf, which the bookie reads too.
+// settings returns broker.conf, which a standalone's bookie reads too.
 func (b *Broker) settings() (map[string]string, error) {
-	iface, err := loopbackInterface()
+	s, err := bookieSettings()
 	if err != nil {
 		return nil, err
 	}
-	s := map[string]string{
+	maps.Copy(s, map[string]string{
 		"clusterName":       Cluster,
 		"bindAddress":       loopback,
 		"advertisedAddress": loopback,
@@ -42,8 +36,20 @@ func (b *Broker) settings() (map[string]string, error) {
 
 		// Topics move only when told to, however busy the machine is.
 		"loadBalancerSheddingEnabled": "false",
+	})
+	if b.clustered() {
+		s["metadataStoreUrl"] = b.metadataURL()
+		s["configurationMetadataStoreUrl"] = b.metadataURL()
+		s["metadataStoreSessionTimeoutMillis"] = millis(sessionTimeout)
+	}
+	maps.Copy(s, b.opts.Settings)
+	return s, nil
+}
 
-		// The bookie ignores bindAddress.
+func bookieSettings() (map[string]string, error) {
+	iface, err := loopbackInterface()
+	return map[string]string{
+		"advertisedAddress":  loopback,
 		"allowLoopback":      "true",
 		"listeningInterface": iface,
 		// By default it turns read-only on a disk that is 95% full.
@@ -53,30 +59,8 @@ func (b *Broker) settings() (map[string]string, error) {
 		// A write still reaches the kernel before it is acknowledged, so it
 		// survives the JVM, though not a power cut.
 		"journalSyncData": "false",
-	}
-	if b.zooKeeperPort != 0 {
-		s["metadataStoreUrl"] = b.metadataURL()
-		s["configurationMetadataStoreUrl"] = b.metadataURL()
-		s["metadataStoreSessionTimeoutMillis"] = sessionTimeoutMillis
-		s["zkTimeout"] = sessionTimeoutMillis
-	}
-	maps.Copy(s, b.opts.Settings)
-	return s, nil
+	}, err
 }
-
-// zooKeeperSettings returns zookeeper.conf.
-func (b *Broker) zooKeeperSettings() map[string]string {
-	return map[string]string{
-		"clientPortAddress":  loopback,
-		"clientPort":         strconv.Itoa(b.zooKeeperPort),
-		"dataDir":            "./zookeeper",
-		"tickTime":           "1000",
-		"forceSync":          "no",
-		"admin.enableServer": "false",
-	}
-}
-
-func (b *Broker) metadataURL() string { return "zk:" + address(b.zooKeeperPort) }
 
 var escapeProperty = strings.NewReplacer(`\`, `\\`, "\n", `\n`, "\r", `\r`)
 

@@ -23,9 +23,26 @@
       <artifactId>pulsar-broker</artifactId>
       <version>${project.version}</version>
       <exclusions>
-        <!-- Only for storing functions and packages. -->
+        <!-- Not all of it resolves; the part that is needed is named below. -->
         <exclusion>
           <groupId>org.apache.distributedlog</groupId>
+          <artifactId>*</artifactId>
+        </exclusion>
+      </exclusions>
+    </dependency>
+    <!-- For setting up a cluster's metadata. -->
+    <dependency>
+      <groupId>org.apache.distributedlog</groupId>
+      <artifactId>distributedlog-core</artifactId>
+      <version>4.18.2</version>
+      <exclusions>
+        <!-- Its versions of these would displace Pulsar's newer ones. -->
+        <exclusion>
+          <groupId>org.apache.zookeeper</groupId>
+          <artifactId>*</artifactId>
+        </exclusion>
+        <exclusion>
+          <groupId>org.slf4j</groupId>
           <artifactId>*</artifactId>
         </exclusion>
       </exclusions>
