@@ -171,6 +171,7 @@ const (
 	Command_AUTH_CHALLENGE       Command_Type = 36
 	Command_AUTH_RESPONSE        Command_Type = 37
 	Command_ACK_RESPONSE         Command_Type = 38
+	Command_TC_CONNECT           Command_Type = 62
 )
 
 // Enum value maps for Command_Type.
@@ -205,6 +206,7 @@ var (
 		36: "AUTH_CHALLENGE",
 		37: "AUTH_RESPONSE",
 		38: "ACK_RESPONSE",
+		62: "TC_CONNECT",
 	}
 	Command_Type_value = map[string]int32{
 		"NONE":                 0,
@@ -236,6 +238,7 @@ var (
 		"AUTH_CHALLENGE":       36,
 		"AUTH_RESPONSE":        37,
 		"ACK_RESPONSE":         38,
+		"TC_CONNECT":           62,
 	}
 )
 
@@ -602,6 +605,7 @@ type Command struct {
 	AuthChallenge     *Empty                 `protobuf:"bytes,36,opt,name=auth_challenge,json=authChallenge" json:"auth_challenge,omitempty"`
 	AuthResponse      *AuthResponse          `protobuf:"bytes,37,opt,name=auth_response,json=authResponse" json:"auth_response,omitempty"`
 	AckResponse       *AckResponse           `protobuf:"bytes,38,opt,name=ack_response,json=ackResponse" json:"ack_response,omitempty"`
+	TcConnect         *TcConnect             `protobuf:"bytes,62,opt,name=tc_connect,json=tcConnect" json:"tc_connect,omitempty"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
 }
@@ -835,6 +839,13 @@ func (x *Command) GetAuthResponse() *AuthResponse {
 func (x *Command) GetAckResponse() *AckResponse {
 	if x != nil {
 		return x.AckResponse
+	}
+	return nil
+}
+
+func (x *Command) GetTcConnect() *TcConnect {
+	if x != nil {
+		return x.TcConnect
 	}
 	return nil
 }
@@ -1567,6 +1578,7 @@ type Lookup struct {
 	Topic         *string                `protobuf:"bytes,1,opt,name=topic" json:"topic,omitempty"`
 	RequestId     *uint64                `protobuf:"varint,2,opt,name=request_id,json=requestId" json:"request_id,omitempty"`
 	Authoritative *bool                  `protobuf:"varint,3,opt,name=authoritative" json:"authoritative,omitempty"`
+	ListenerName  *string                `protobuf:"bytes,7,opt,name=listener_name,json=listenerName" json:"listener_name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1620,6 +1632,13 @@ func (x *Lookup) GetAuthoritative() bool {
 		return *x.Authoritative
 	}
 	return false
+}
+
+func (x *Lookup) GetListenerName() string {
+	if x != nil && x.ListenerName != nil {
+		return *x.ListenerName
+	}
+	return ""
 }
 
 type LookupResponse struct {
@@ -2560,11 +2579,13 @@ func (x *Redeliver) GetMessageIds() []*MessageId {
 }
 
 type CloseProducer struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	ProducerId    *uint64                `protobuf:"varint,1,opt,name=producer_id,json=producerId" json:"producer_id,omitempty"`
-	RequestId     *uint64                `protobuf:"varint,2,opt,name=request_id,json=requestId" json:"request_id,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state                protoimpl.MessageState `protogen:"open.v1"`
+	ProducerId           *uint64                `protobuf:"varint,1,opt,name=producer_id,json=producerId" json:"producer_id,omitempty"`
+	RequestId            *uint64                `protobuf:"varint,2,opt,name=request_id,json=requestId" json:"request_id,omitempty"`
+	AssignedBrokerUrl    *string                `protobuf:"bytes,3,opt,name=assigned_broker_url,json=assignedBrokerUrl" json:"assigned_broker_url,omitempty"`
+	AssignedBrokerUrlTls *string                `protobuf:"bytes,4,opt,name=assigned_broker_url_tls,json=assignedBrokerUrlTls" json:"assigned_broker_url_tls,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *CloseProducer) Reset() {
@@ -2611,12 +2632,28 @@ func (x *CloseProducer) GetRequestId() uint64 {
 	return 0
 }
 
+func (x *CloseProducer) GetAssignedBrokerUrl() string {
+	if x != nil && x.AssignedBrokerUrl != nil {
+		return *x.AssignedBrokerUrl
+	}
+	return ""
+}
+
+func (x *CloseProducer) GetAssignedBrokerUrlTls() string {
+	if x != nil && x.AssignedBrokerUrlTls != nil {
+		return *x.AssignedBrokerUrlTls
+	}
+	return ""
+}
+
 type CloseConsumer struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	ConsumerId    *uint64                `protobuf:"varint,1,opt,name=consumer_id,json=consumerId" json:"consumer_id,omitempty"`
-	RequestId     *uint64                `protobuf:"varint,2,opt,name=request_id,json=requestId" json:"request_id,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state                protoimpl.MessageState `protogen:"open.v1"`
+	ConsumerId           *uint64                `protobuf:"varint,1,opt,name=consumer_id,json=consumerId" json:"consumer_id,omitempty"`
+	RequestId            *uint64                `protobuf:"varint,2,opt,name=request_id,json=requestId" json:"request_id,omitempty"`
+	AssignedBrokerUrl    *string                `protobuf:"bytes,3,opt,name=assigned_broker_url,json=assignedBrokerUrl" json:"assigned_broker_url,omitempty"`
+	AssignedBrokerUrlTls *string                `protobuf:"bytes,4,opt,name=assigned_broker_url_tls,json=assignedBrokerUrlTls" json:"assigned_broker_url_tls,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *CloseConsumer) Reset() {
@@ -2661,6 +2698,20 @@ func (x *CloseConsumer) GetRequestId() uint64 {
 		return *x.RequestId
 	}
 	return 0
+}
+
+func (x *CloseConsumer) GetAssignedBrokerUrl() string {
+	if x != nil && x.AssignedBrokerUrl != nil {
+		return *x.AssignedBrokerUrl
+	}
+	return ""
+}
+
+func (x *CloseConsumer) GetAssignedBrokerUrlTls() string {
+	if x != nil && x.AssignedBrokerUrlTls != nil {
+		return *x.AssignedBrokerUrlTls
+	}
+	return ""
 }
 
 type Success struct {
@@ -2999,12 +3050,64 @@ func (x *GetSchemaResponse) GetSchema() *Schema {
 	return nil
 }
 
+type TcConnect struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	RequestId     *uint64                `protobuf:"varint,1,opt,name=request_id,json=requestId" json:"request_id,omitempty"`
+	Coordinator   *uint64                `protobuf:"varint,2,opt,name=coordinator" json:"coordinator,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TcConnect) Reset() {
+	*x = TcConnect{}
+	mi := &file_tarry_wire_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TcConnect) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TcConnect) ProtoMessage() {}
+
+func (x *TcConnect) ProtoReflect() protoreflect.Message {
+	mi := &file_tarry_wire_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TcConnect.ProtoReflect.Descriptor instead.
+func (*TcConnect) Descriptor() ([]byte, []int) {
+	return file_tarry_wire_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *TcConnect) GetRequestId() uint64 {
+	if x != nil && x.RequestId != nil {
+		return *x.RequestId
+	}
+	return 0
+}
+
+func (x *TcConnect) GetCoordinator() uint64 {
+	if x != nil && x.Coordinator != nil {
+		return *x.Coordinator
+	}
+	return 0
+}
+
 var File_tarry_wire_proto protoreflect.FileDescriptor
 
 const file_tarry_wire_proto_rawDesc = "" +
 	"\n" +
 	"\x10tarry_wire.proto\x12\n" +
-	"tarry.wire\"\xf6\x0f\n" +
+	"tarry.wire\"\xbc\x10\n" +
 	"\aCommand\x12,\n" +
 	"\x04type\x18\x01 \x01(\x0e2\x18.tarry.wire.Command.TypeR\x04type\x12-\n" +
 	"\aconnect\x18\x02 \x01(\v2\x13.tarry.wire.ConnectR\aconnect\x123\n" +
@@ -3037,7 +3140,9 @@ const file_tarry_wire_proto_rawDesc = "" +
 	"\x13get_schema_response\x18# \x01(\v2\x1d.tarry.wire.GetSchemaResponseR\x11getSchemaResponse\x128\n" +
 	"\x0eauth_challenge\x18$ \x01(\v2\x11.tarry.wire.EmptyR\rauthChallenge\x12=\n" +
 	"\rauth_response\x18% \x01(\v2\x18.tarry.wire.AuthResponseR\fauthResponse\x12:\n" +
-	"\fack_response\x18& \x01(\v2\x17.tarry.wire.AckResponseR\vackResponse\"\xcd\x03\n" +
+	"\fack_response\x18& \x01(\v2\x17.tarry.wire.AckResponseR\vackResponse\x124\n" +
+	"\n" +
+	"tc_connect\x18> \x01(\v2\x15.tarry.wire.TcConnectR\ttcConnect\"\xdd\x03\n" +
 	"\x04Type\x12\b\n" +
 	"\x04NONE\x10\x00\x12\v\n" +
 	"\aCONNECT\x10\x02\x12\r\n" +
@@ -3071,7 +3176,9 @@ const file_tarry_wire_proto_rawDesc = "" +
 	"\x13GET_SCHEMA_RESPONSE\x10#\x12\x12\n" +
 	"\x0eAUTH_CHALLENGE\x10$\x12\x11\n" +
 	"\rAUTH_RESPONSE\x10%\x12\x10\n" +
-	"\fACK_RESPONSE\x10&\"\a\n" +
+	"\fACK_RESPONSE\x10&\x12\x0e\n" +
+	"\n" +
+	"TC_CONNECT\x10>\"\a\n" +
 	"\x05Empty\"2\n" +
 	"\bKeyValue\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -3134,12 +3241,13 @@ const file_tarry_wire_proto_rawDesc = "" +
 	"\fAuthResponse\x12%\n" +
 	"\x0eclient_version\x18\x01 \x01(\tR\rclientVersion\x120\n" +
 	"\bresponse\x18\x02 \x01(\v2\x14.tarry.wire.AuthDataR\bresponse\x12)\n" +
-	"\x10protocol_version\x18\x03 \x01(\x05R\x0fprotocolVersion\"c\n" +
+	"\x10protocol_version\x18\x03 \x01(\x05R\x0fprotocolVersion\"\x88\x01\n" +
 	"\x06Lookup\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x02 \x01(\x04R\trequestId\x12$\n" +
-	"\rauthoritative\x18\x03 \x01(\bR\rauthoritative\"\x82\x03\n" +
+	"\rauthoritative\x18\x03 \x01(\bR\rauthoritative\x12#\n" +
+	"\rlistener_name\x18\a \x01(\tR\flistenerName\"\x82\x03\n" +
 	"\x0eLookupResponse\x12\x1d\n" +
 	"\n" +
 	"broker_url\x18\x01 \x01(\tR\tbrokerUrl\x12$\n" +
@@ -3262,17 +3370,21 @@ const file_tarry_wire_proto_rawDesc = "" +
 	"\vconsumer_id\x18\x01 \x01(\x04R\n" +
 	"consumerId\x126\n" +
 	"\vmessage_ids\x18\x02 \x03(\v2\x15.tarry.wire.MessageIdR\n" +
-	"messageIds\"O\n" +
+	"messageIds\"\xb6\x01\n" +
 	"\rCloseProducer\x12\x1f\n" +
 	"\vproducer_id\x18\x01 \x01(\x04R\n" +
 	"producerId\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\x02 \x01(\x04R\trequestId\"O\n" +
+	"request_id\x18\x02 \x01(\x04R\trequestId\x12.\n" +
+	"\x13assigned_broker_url\x18\x03 \x01(\tR\x11assignedBrokerUrl\x125\n" +
+	"\x17assigned_broker_url_tls\x18\x04 \x01(\tR\x14assignedBrokerUrlTls\"\xb6\x01\n" +
 	"\rCloseConsumer\x12\x1f\n" +
 	"\vconsumer_id\x18\x01 \x01(\x04R\n" +
 	"consumerId\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\x02 \x01(\x04R\trequestId\"(\n" +
+	"request_id\x18\x02 \x01(\x04R\trequestId\x12.\n" +
+	"\x13assigned_broker_url\x18\x03 \x01(\tR\x11assignedBrokerUrl\x125\n" +
+	"\x17assigned_broker_url_tls\x18\x04 \x01(\tR\x14assignedBrokerUrlTls\"(\n" +
 	"\aSuccess\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\x04R\trequestId\"o\n" +
@@ -3300,7 +3412,11 @@ const file_tarry_wire_proto_rawDesc = "" +
 	"request_id\x18\x01 \x01(\x04R\trequestId\x12-\n" +
 	"\x05error\x18\x02 \x01(\x0e2\x17.tarry.wire.ServerErrorR\x05error\x12\x18\n" +
 	"\amessage\x18\x03 \x01(\tR\amessage\x12*\n" +
-	"\x06schema\x18\x04 \x01(\v2\x12.tarry.wire.SchemaR\x06schema*\xde\x03\n" +
+	"\x06schema\x18\x04 \x01(\v2\x12.tarry.wire.SchemaR\x06schema\"L\n" +
+	"\tTcConnect\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\x04R\trequestId\x12 \n" +
+	"\vcoordinator\x18\x02 \x01(\x04R\vcoordinator*\xde\x03\n" +
 	"\vServerError\x12\x10\n" +
 	"\fUnknownError\x10\x00\x12\x11\n" +
 	"\rMetadataError\x10\x01\x12\x14\n" +
@@ -3338,7 +3454,7 @@ func file_tarry_wire_proto_rawDescGZIP() []byte {
 }
 
 var file_tarry_wire_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
-var file_tarry_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_tarry_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_tarry_wire_proto_goTypes = []any{
 	(ServerError)(0),          // 0: tarry.wire.ServerError
 	(Command_Type)(0),         // 1: tarry.wire.Command.Type
@@ -3380,6 +3496,7 @@ var file_tarry_wire_proto_goTypes = []any{
 	(*GetLastIdResponse)(nil), // 37: tarry.wire.GetLastIdResponse
 	(*GetSchema)(nil),         // 38: tarry.wire.GetSchema
 	(*GetSchemaResponse)(nil), // 39: tarry.wire.GetSchemaResponse
+	(*TcConnect)(nil),         // 40: tarry.wire.TcConnect
 }
 var file_tarry_wire_proto_depIdxs = []int32{
 	1,  // 0: tarry.wire.Command.type:type_name -> tarry.wire.Command.Type
@@ -3411,34 +3528,35 @@ var file_tarry_wire_proto_depIdxs = []int32{
 	8,  // 26: tarry.wire.Command.auth_challenge:type_name -> tarry.wire.Empty
 	17, // 27: tarry.wire.Command.auth_response:type_name -> tarry.wire.AuthResponse
 	29, // 28: tarry.wire.Command.ack_response:type_name -> tarry.wire.AckResponse
-	9,  // 29: tarry.wire.Metadata.properties:type_name -> tarry.wire.KeyValue
-	13, // 30: tarry.wire.Connect.feature_flags:type_name -> tarry.wire.FeatureFlags
-	16, // 31: tarry.wire.AuthResponse.response:type_name -> tarry.wire.AuthData
-	2,  // 32: tarry.wire.LookupResponse.kind:type_name -> tarry.wire.LookupResponse.Kind
-	0,  // 33: tarry.wire.LookupResponse.error:type_name -> tarry.wire.ServerError
-	3,  // 34: tarry.wire.Subscribe.type:type_name -> tarry.wire.Subscribe.Type
-	10, // 35: tarry.wire.Subscribe.start_message_id:type_name -> tarry.wire.MessageId
-	11, // 36: tarry.wire.Subscribe.schema:type_name -> tarry.wire.Schema
-	4,  // 37: tarry.wire.Subscribe.initial_position:type_name -> tarry.wire.Subscribe.Position
-	11, // 38: tarry.wire.Producer.schema:type_name -> tarry.wire.Schema
-	5,  // 39: tarry.wire.Producer.access:type_name -> tarry.wire.Producer.Access
-	10, // 40: tarry.wire.SendReceipt.message_id:type_name -> tarry.wire.MessageId
-	0,  // 41: tarry.wire.SendError.error:type_name -> tarry.wire.ServerError
-	10, // 42: tarry.wire.Message.message_id:type_name -> tarry.wire.MessageId
-	6,  // 43: tarry.wire.Ack.type:type_name -> tarry.wire.Ack.Type
-	10, // 44: tarry.wire.Ack.message_id:type_name -> tarry.wire.MessageId
-	0,  // 45: tarry.wire.AckResponse.error:type_name -> tarry.wire.ServerError
-	10, // 46: tarry.wire.Redeliver.message_ids:type_name -> tarry.wire.MessageId
-	0,  // 47: tarry.wire.Error.error:type_name -> tarry.wire.ServerError
-	10, // 48: tarry.wire.GetLastIdResponse.last_message_id:type_name -> tarry.wire.MessageId
-	10, // 49: tarry.wire.GetLastIdResponse.mark_delete_position:type_name -> tarry.wire.MessageId
-	0,  // 50: tarry.wire.GetSchemaResponse.error:type_name -> tarry.wire.ServerError
-	11, // 51: tarry.wire.GetSchemaResponse.schema:type_name -> tarry.wire.Schema
-	52, // [52:52] is the sub-list for method output_type
-	52, // [52:52] is the sub-list for method input_type
-	52, // [52:52] is the sub-list for extension type_name
-	52, // [52:52] is the sub-list for extension extendee
-	0,  // [0:52] is the sub-list for field type_name
+	40, // 29: tarry.wire.Command.tc_connect:type_name -> tarry.wire.TcConnect
+	9,  // 30: tarry.wire.Metadata.properties:type_name -> tarry.wire.KeyValue
+	13, // 31: tarry.wire.Connect.feature_flags:type_name -> tarry.wire.FeatureFlags
+	16, // 32: tarry.wire.AuthResponse.response:type_name -> tarry.wire.AuthData
+	2,  // 33: tarry.wire.LookupResponse.kind:type_name -> tarry.wire.LookupResponse.Kind
+	0,  // 34: tarry.wire.LookupResponse.error:type_name -> tarry.wire.ServerError
+	3,  // 35: tarry.wire.Subscribe.type:type_name -> tarry.wire.Subscribe.Type
+	10, // 36: tarry.wire.Subscribe.start_message_id:type_name -> tarry.wire.MessageId
+	11, // 37: tarry.wire.Subscribe.schema:type_name -> tarry.wire.Schema
+	4,  // 38: tarry.wire.Subscribe.initial_position:type_name -> tarry.wire.Subscribe.Position
+	11, // 39: tarry.wire.Producer.schema:type_name -> tarry.wire.Schema
+	5,  // 40: tarry.wire.Producer.access:type_name -> tarry.wire.Producer.Access
+	10, // 41: tarry.wire.SendReceipt.message_id:type_name -> tarry.wire.MessageId
+	0,  // 42: tarry.wire.SendError.error:type_name -> tarry.wire.ServerError
+	10, // 43: tarry.wire.Message.message_id:type_name -> tarry.wire.MessageId
+	6,  // 44: tarry.wire.Ack.type:type_name -> tarry.wire.Ack.Type
+	10, // 45: tarry.wire.Ack.message_id:type_name -> tarry.wire.MessageId
+	0,  // 46: tarry.wire.AckResponse.error:type_name -> tarry.wire.ServerError
+	10, // 47: tarry.wire.Redeliver.message_ids:type_name -> tarry.wire.MessageId
+	0,  // 48: tarry.wire.Error.error:type_name -> tarry.wire.ServerError
+	10, // 49: tarry.wire.GetLastIdResponse.last_message_id:type_name -> tarry.wire.MessageId
+	10, // 50: tarry.wire.GetLastIdResponse.mark_delete_position:type_name -> tarry.wire.MessageId
+	0,  // 51: tarry.wire.GetSchemaResponse.error:type_name -> tarry.wire.ServerError
+	11, // 52: tarry.wire.GetSchemaResponse.schema:type_name -> tarry.wire.Schema
+	53, // [53:53] is the sub-list for method output_type
+	53, // [53:53] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_tarry_wire_proto_init() }
@@ -3452,7 +3570,7 @@ func file_tarry_wire_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tarry_wire_proto_rawDesc), len(file_tarry_wire_proto_rawDesc)),
 			NumEnums:      7,
-			NumMessages:   33,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

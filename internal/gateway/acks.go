@@ -1,0 +1,125 @@
+package gateway
+
+import (
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"tarry/internal/wire"
+	"tarry/internal/wire/pb"
+)
+
+// mappingSize is roughly the memory of one remembered mapping.
+const mappingSize = 128
+
+// swapBack edits an ACK or a REDELIVER: each swapped ID becomes the IDs of the
+// entries that were delivered under it.
+//
+// An unknown ID goes on as it is. If an earlier connection swapped it, it names
+// an original that is already claimed, and does nothing. The broker redelivers
+// the copy, as it does all that a lost connection had, and that is mapped anew.
+func (r *relay) swapBack(dst []byte, f wire.Frame, kind pb.Command_Type) (_ []byte, replaced bool, _ error) {
+	if r.ids.empty() {
+		return dst, false, nil
+	}
+	args := arguments(f, kind)
+	a, err := readAck(args, kind)
+	if err != nil || a.cumulative { // brokers ignore that from a Shared consumer
+		return dst, false, err
+	}
+	if kind == pb.Command_REDELIVER && a.ids == 0 {
+		r.ids.releaseAll(a.consumer)
+		return dst, false, nil
+	}
+
+	var (
+		edited   = make([]byte, 0, len(args)+len(args)/4)
+		settled  = map[shownID]mapping{} // kept only if the broker will answer
+		shadowed []*pb.MessageId
+	)
+	for field := range wire.Fields(args) {
+		shown := shownID{consumer: a.consumer}
+		if field.Number == a.idField {
+			shown.id = readID(field.Bytes)
+		}
+		if field.Number != a.idField || !r.ids.knows(shown) {
+			edited = append(edited, field.Raw...)
+			continue
+		}
+		var unacked []int64
+		if kind == pb.Command_ACK {
+			unacked = readAckSet(field.Bytes)
+		}
+		p := r.ids.settle(shown, unacked)
+		for _, entry := range p.entries {
+			edited = appendID(edited, a.idField, field.Bytes, entry)
+			replaced = replaced || entry != shown.id
+		}
+		if p.shadows {
+			shadowed = append(shadowed, shown.id.Proto())
+		}
+		if a.request != nil {
+			settled[shown] = p
+		}
+	}
+	if !replaced {
+		return dst, false, nil
+	}
+
+	dst = appendWithArguments(dst, f, kind, edited)
+	// Where an ID may stand for two different messages, there is no telling
+	// which was meant. The real bearer is neither acknowledged, which could lose
+	// it, nor left with the consumer for ever: it is delivered again. The broker
+	// ignores this unless the consumer does have it.
+	if len(shadowed) > 0 {
+		dst = wire.AppendFrame(dst, &pb.Command{
+			Type:      pb.Command_REDELIVER.Enum(),
+			Redeliver: &pb.Redeliver{ConsumerId: new(a.consumer), MessageIds: shadowed},
+		}, nil)
+	}
+	if a.request != nil {
+		err = r.holdIfRefused(*a.request, settled)
+	}
+	return dst, true, err
+}
+
+// holdIfRefused undoes an acknowledgement that fails, as one in a transaction
+// can: the consumer still has the messages, and will come back to them.
+func (r *relay) holdIfRefused(requestID uint64, settled map[shownID]mapping) error {
+	return r.expect(requestID, request{size: len(settled) * mappingSize, answered: func(ok bool) {
+		for shown, p := range settled {
+			if !ok && r.shared[shown.consumer] {
+				r.ids.unsettle(shown, p)
+			}
+		}
+	}})
+}
+
+// ack is an ACK or a REDELIVER, but for its IDs.
+type ack struct {
+	consumer   uint64
+	cumulative bool
+	request    *uint64 // if the broker is to answer
+	ids        int
+	idField    protowire.Number
+}
+
+func readAck(args []byte, kind pb.Command_Type) (ack, error) {
+	a := ack{idField: fieldRedelivered}
+	if kind == pb.Command_ACK {
+		a.idField = fieldAckIDs
+	}
+	for f, err := range wire.Fields(args) {
+		switch {
+		case err != nil:
+			return a, err
+		case f.Number == fieldConsumer:
+			a.consumer = f.Int
+		case f.Number == a.idField:
+			a.ids++
+		case kind == pb.Command_ACK && f.Number == fieldAckType:
+			a.cumulative = f.Int == uint64(pb.Ack_Cumulative)
+		case kind == pb.Command_ACK && f.Number == fieldAckRequest:
+			a.request = new(f.Int)
+		}
+	}
+	return a, nil
+}

@@ -1,0 +1,132 @@
+package gateway
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"tarry/internal/wire"
+	"tarry/internal/wire/pb"
+)
+
+const (
+	// routeLifetime is how long a look-up vouches for an address. A retired
+	// broker's address may pass to a stranger, who must not get credentials.
+	routeLifetime = 5 * time.Minute
+	// namesake is what clients are told to call a broker whose address is the
+	// same as the gateway's. They would take its real name to mean "no proxy",
+	// and not say which broker they want.
+	namesake = "namesake.tarry.invalid:6650"
+)
+
+// A route is a way to a broker. The zero route leads to any.
+type route struct {
+	broker  string // host:port
+	proxied bool   // it is behind a proxy at the service URL
+}
+
+// cluster knows which addresses are brokers, and is all that dials.
+type cluster struct {
+	service   wire.URL
+	tls       *tls.Config
+	advertise string
+	turn      atomic.Uint64 // spreads connections over the service URL's hosts
+
+	mu    sync.Mutex
+	named map[string]sighting // by the name that clients were given
+}
+
+type sighting struct {
+	route  route
+	seenAt time.Time
+}
+
+func newCluster(config Config) *cluster {
+	c := &cluster{service: config.ServiceURL, advertise: strings.ToLower(config.Advertise), named: map[string]sighting{}}
+	if config.BrokerTLS != nil {
+		c.tls = config.BrokerTLS.Clone()
+		// A resumed TLS session would carry a certificate's identity too.
+		c.tls.Certificates, c.tls.GetClientCertificate, c.tls.ClientSessionCache = nil, nil, nil
+	}
+	return c
+}
+
+// routeOf reads the route out of the cluster's answer to a look-up.
+func (c *cluster) routeOf(answer *pb.LookupResponse) (route, error) {
+	named := answer.GetBrokerUrl()
+	if c.service.TLS() {
+		named = answer.GetBrokerUrlTls()
+	}
+	// A Pulsar Proxy may give the one URL in both fields, whatever its scheme.
+	u, err := wire.ParseServiceURL(named)
+	if err != nil {
+		return route{}, fmt.Errorf("the cluster named no %s:// address for the topic's broker", c.service.Scheme)
+	}
+	return route{broker: u.Hosts[0], proxied: answer.GetProxyThroughServiceUrl()}, nil
+}
+
+// learn records a route that the cluster has named, and returns the name by
+// which clients are to ask for it.
+func (c *cluster) learn(r route, now time.Time) (name string) {
+	if name = r.broker; name == c.advertise {
+		name = namesake
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, ok := c.named[name]; !ok {
+		maps.DeleteFunc(c.named, func(_ string, s sighting) bool { return now.Sub(s.seenAt) > routeLifetime })
+	}
+	c.named[name] = sighting{r, now}
+	return name
+}
+
+// find returns the route that a client's proxy_to_broker_url asks for, or the
+// zero route and false if the cluster has not vouched for it.
+func (c *cluster) find(name string, now time.Time) (route, bool) {
+	if name == "" {
+		return route{}, true
+	}
+	if u, err := wire.ParseServiceURL(name); err == nil { // some clients send a whole URL
+		name = u.Hosts[0]
+	}
+	name = strings.ToLower(name)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s, ok := c.named[name]; ok && now.Sub(s.seenAt) <= routeLifetime {
+		return s.route, true
+	}
+	if slices.Contains(c.service.Hosts, name) {
+		return route{broker: name}, true
+	}
+	return route{}, false
+}
+
+// dial connects along r, trying each host of the service URL if need be.
+func (c *cluster) dial(ctx context.Context, r route, deadline time.Time) (net.Conn, error) {
+	hosts := []string{r.broker}
+	if r.broker == "" || r.proxied {
+		first := c.turn.Add(1) % uint64(len(c.service.Hosts))
+		hosts = slices.Concat(c.service.Hosts[first:], c.service.Hosts[:first])
+	}
+	var errs []error
+	for i, host := range hosts {
+		// A host that does not answer must leave time for the rest.
+		attempt, cancel := context.WithTimeout(ctx, time.Until(deadline)/time.Duration(len(hosts)-i))
+		conn, err := c.service.Dial(attempt, host, c.tls)
+		cancel()
+		if err == nil {
+			return conn, nil
+		}
+		errs = append(errs, err)
+	}
+	// Not wrapped: a broker that hangs up on us is a failure, not a hang-up.
+	return nil, errors.New("dial a broker: " + errors.Join(errs...).Error())
+}

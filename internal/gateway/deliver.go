@@ -1,0 +1,85 @@
+package gateway
+
+import (
+	"bytes"
+	"hash/maphash"
+
+	"tarry/internal/copies"
+	"tarry/internal/wire"
+	"tarry/internal/wire/pb"
+)
+
+var fingerprintSeed = maphash.MakeSeed()
+
+// deliver edits a MESSAGE: for a Shared consumer, a copy becomes its original.
+// Whatever it cannot read goes on as it is, for the client to judge.
+func (r *relay) deliver(dst []byte, f wire.Frame) (_ []byte, replaced bool, _ error) {
+	if len(r.shared) == 0 {
+		return dst, false, nil
+	}
+	var own shownID
+	var unacked []int64
+	for field := range wire.Fields(arguments(f, pb.Command_MESSAGE)) {
+		switch field.Number {
+		case fieldConsumer:
+			own.consumer = field.Int
+		case fieldMessageID:
+			own.id = readID(field.Bytes)
+		case fieldUnacked:
+			unacked = append(unacked, int64(field.Int))
+		}
+	}
+	if !r.shared[own.consumer] {
+		return dst, false, nil
+	}
+	body, _ := f.Body()
+	head, _ := wire.Inspect(body.Metadata)
+
+	if copies.IsCopy(head.Producer) && !head.Chunk {
+		if out, ok := r.restore(dst, f, body, own, unacked); ok {
+			r.count.restored.Add(1)
+			return out, true, nil
+		}
+		r.count.unrestored.Add(1)
+	}
+	r.ids.unswapped(own, head.DeliverAt != 0 && !head.Chunk, func() delivery {
+		return delivery{own.id, fingerprint(body), unacked}
+	})
+	return dst, false, nil
+}
+
+// restore appends the frame of a copy's original, if its ID can be held.
+func (r *relay) restore(dst []byte, f wire.Frame, body wire.Body, own shownID, unacked []int64) ([]byte, bool) {
+	metadata, original, ok := copies.Restore(make([]byte, 0, len(body.Metadata)), body.Metadata)
+	// An original comes before its copy. Any other ID is forged, and one past
+	// the topic's end would void an acknowledgement that outlived the mapping.
+	if !ok || original.Ledger < 0 || original.Entry < 0 || !own.id.After(original) {
+		return dst, false
+	}
+	cmd, err := f.Command()
+	id := cmd.GetMessage().GetMessageId()
+	body.Metadata = metadata
+	if err != nil || id == nil || !r.ids.hold(shownID{own.consumer, original}, delivery{own.id, fingerprint(body), unacked}) {
+		return dst, false
+	}
+	id.Ledger, id.Entry = new(uint64(original.Ledger)), new(uint64(original.Entry))
+	return wire.AppendFrame(dst, cmd, &body), true
+}
+
+// fingerprint is the same for an original and its restored copies, and tells
+// them from a message that only claims the same ID.
+func fingerprint(body wire.Body) uint64 {
+	sum := maphash.Bytes(fingerprintSeed, body.Payload)
+	for f := range wire.Fields(body.Metadata) {
+		switch f.Number {
+		case wire.FieldReplicateTo, wire.FieldTxnLeast, wire.FieldTxnMost, wire.FieldHighestSequence, wire.FieldDeliverAt:
+			continue
+		case wire.FieldProperty:
+			if key, _ := wire.Property(f.Bytes); bytes.HasPrefix(key, []byte("tarry.")) {
+				continue
+			}
+		}
+		sum += maphash.Bytes(fingerprintSeed, f.Raw) // in any order
+	}
+	return sum
+}

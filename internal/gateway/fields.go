@@ -1,0 +1,97 @@
+package gateway
+
+import (
+	"encoding/binary"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"tarry/internal/wire"
+	"tarry/internal/wire/pb"
+)
+
+// Field numbers in the commands that come too often to be decoded whole.
+const (
+	fieldConsumer    protowire.Number = 1 // in MESSAGE, ACK and REDELIVER
+	fieldMessageID   protowire.Number = 2 // in MESSAGE
+	fieldUnacked     protowire.Number = 4 // in MESSAGE
+	fieldAckType     protowire.Number = 2
+	fieldAckIDs      protowire.Number = 3
+	fieldAckRequest  protowire.Number = 8
+	fieldRedelivered protowire.Number = 2
+	fieldLedger      protowire.Number = 1 // in an ID
+	fieldEntry       protowire.Number = 2
+	fieldAckSet      protowire.Number = 5
+)
+
+func command(f wire.Frame) []byte { return f[8 : 8+binary.BigEndian.Uint32(f[4:])] }
+
+// arguments returns the encoded part of a command that is particular to its
+// type. Its field number is the type's.
+func arguments(f wire.Frame, kind pb.Command_Type) []byte {
+	for field := range wire.Fields(command(f)) {
+		if field.Number == protowire.Number(kind) {
+			return field.Bytes
+		}
+	}
+	return nil
+}
+
+func readID(b []byte) (id wire.ID) {
+	for f := range wire.Fields(b) {
+		switch f.Number {
+		case fieldLedger:
+			id.Ledger = int64(f.Int)
+		case fieldEntry:
+			id.Entry = int64(f.Int)
+		}
+	}
+	return id
+}
+
+// appendID appends field n: the encoded ID like, moved to another entry.
+func appendID(dst []byte, n protowire.Number, like []byte, entry wire.ID) []byte {
+	id := wire.AppendInt(make([]byte, 0, 64), fieldLedger, uint64(entry.Ledger))
+	id = wire.AppendInt(id, fieldEntry, uint64(entry.Entry))
+	for f := range wire.Fields(like) {
+		if f.Number != fieldLedger && f.Number != fieldEntry {
+			id = append(id, f.Raw...)
+		}
+	}
+	return wire.AppendText(dst, n, id)
+}
+
+// readAckSet reads the ack set of an encoded ID, packed or not. It stops one
+// word past maxAckWords.
+func readAckSet(id []byte) (set []int64) {
+	for f := range wire.Fields(id) {
+		if f.Number != fieldAckSet {
+			continue
+		}
+		if f.Type == protowire.VarintType && len(set) <= maxAckWords {
+			set = append(set, int64(f.Int))
+		}
+		for b := f.Bytes; len(set) <= maxAckWords; {
+			word, n := protowire.ConsumeVarint(b)
+			if n < 0 {
+				break
+			}
+			set, b = append(set, int64(word)), b[n:]
+		}
+	}
+	return set
+}
+
+// appendWithArguments appends f, a frame without a body, with other arguments.
+func appendWithArguments(dst []byte, f wire.Frame, kind pb.Command_Type, arguments []byte) []byte {
+	start := len(dst)
+	dst = append(dst, f[:8]...)
+	for field := range wire.Fields(command(f)) {
+		if field.Number != protowire.Number(kind) {
+			dst = append(dst, field.Raw...)
+		}
+	}
+	dst = wire.AppendText(dst, protowire.Number(kind), arguments)
+	binary.BigEndian.PutUint32(dst[start:], uint32(len(dst)-start-4))
+	binary.BigEndian.PutUint32(dst[start+4:], uint32(len(dst)-start-8))
+	return dst
+}

@@ -1,0 +1,162 @@
+// Package gateway relays Pulsar's binary protocol between clients and brokers,
+// and shows Shared consumers each copy as its original: the ID that the
+// producer got, and the original's producer name, sequence ID and publish time.
+//
+// It guarantees that
+//   - an acknowledgement of a swapped ID reaches every entry that was delivered
+//     under that ID on that connection, and no other;
+//   - a frame that needs no change is forwarded byte for byte;
+//   - it dials only the configured hosts and brokers that the cluster's own
+//     look-ups have named, and always with the client's credentials;
+//   - a bad, slow or stalled client affects only its own connection.
+//
+// Nothing that it remembers is needed by another gateway or after a restart.
+//
+// Each client connection has one broker connection and two goroutines, one for
+// each direction, and briefly one more for each look-up that is redirected.
+// No goroutine does I/O while it holds a relay's lock.
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+
+	"tarry/internal/wire"
+)
+
+// The limits that apply where Config leaves them zero.
+const (
+	DefaultMaxConnections = 10_000
+	// DefaultMaxMappedIDs is five times what a broker, by default, lets one
+	// consumer leave unacknowledged.
+	DefaultMaxMappedIDs     = 250_000
+	DefaultHandshakeTimeout = 10 * time.Second
+)
+
+const acceptPause = 100 * time.Millisecond
+
+// Config describes a gateway.
+type Config struct {
+	// ServiceURL is the cluster's. It may be that of a Pulsar Proxy.
+	ServiceURL wire.URL
+	// BrokerTLS is used towards brokers, without any client certificate in it.
+	BrokerTLS *tls.Config
+	// TLS is used towards clients. Nil means plain TCP.
+	TLS *tls.Config
+	// Advertise is the host:port in clients' service URL. Clients always come
+	// back to the address that they started with, so it matters only where a
+	// broker advertises that same address.
+	Advertise string
+	// MaxConnections limits client connections. Further ones are closed.
+	MaxConnections int
+	// MaxMappedIDs limits the unacknowledged delayed messages that one
+	// connection keeps track of. Further copies arrive under their own IDs.
+	MaxMappedIDs int
+	// HandshakeTimeout limits the time from accepting a connection to relaying
+	// it, and the time spent on one look-up's redirects.
+	HandshakeTimeout time.Duration
+}
+
+// Gateway is safe for concurrent use.
+type Gateway struct {
+	config  Config
+	log     *zap.Logger
+	cluster *cluster
+	count   counters
+}
+
+// New returns a gateway that is not yet serving.
+func New(config Config, log *zap.Logger) *Gateway {
+	config.MaxConnections = cmp.Or(config.MaxConnections, DefaultMaxConnections)
+	config.MaxMappedIDs = cmp.Or(config.MaxMappedIDs, DefaultMaxMappedIDs)
+	config.HandshakeTimeout = cmp.Or(config.HandshakeTimeout, DefaultHandshakeTimeout)
+	return &Gateway{config: config, log: log, cluster: newCluster(config)}
+}
+
+// Serve relays the connections of l, a plain TCP listener, until ctx ends. It
+// then closes l and every connection, waits for its goroutines and returns nil.
+func (g *Gateway) Serve(ctx context.Context, l net.Listener) error {
+	defer l.Close()
+	if slices.Contains(g.config.ServiceURL.Hosts, l.Addr().String()) {
+		return fmt.Errorf("the gateway's service URL %s is its own address", g.config.ServiceURL)
+	}
+	var relays sync.WaitGroup
+	defer relays.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { l.Close() })()
+
+	for failing := false; ; {
+		conn, err := l.Accept()
+		switch {
+		case err == nil:
+			failing = false
+			if g.admit(conn) {
+				relays.Go(func() { g.serve(ctx, conn) })
+			}
+		case ctx.Err() != nil:
+			return nil
+		case errors.Is(err, net.ErrClosed):
+			return fmt.Errorf("accept on %s: %w", l.Addr(), err)
+		default: // out of file descriptors, most likely
+			if !failing {
+				g.log.Warn("accept failed, will retry", zap.Error(err))
+			}
+			failing = true
+			time.Sleep(acceptPause)
+		}
+	}
+}
+
+// admit counts conn as open, or closes it if there are too many.
+func (g *Gateway) admit(conn net.Conn) bool {
+	if g.count.connections.Add(1) <= int64(g.config.MaxConnections) {
+		g.count.accepted.Add(1)
+		return true
+	}
+	g.count.connections.Add(-1)
+	if n := g.count.refused.Add(1); worthLogging(n) {
+		g.log.Warn("connection refused: at the limit", zap.Int("limit", g.config.MaxConnections), zap.Int64("so_far", n))
+	}
+	conn.Close()
+	return false
+}
+
+func (g *Gateway) serve(ctx context.Context, conn net.Conn) {
+	defer g.count.connections.Add(-1)
+	if g.config.TLS != nil {
+		conn = tls.Server(conn, g.config.TLS)
+	}
+	err := newRelay(g).run(ctx, conn)
+	if ctx.Err() != nil || hungUp(err) {
+		return
+	}
+	if errors.Is(err, wire.ErrMalformed) {
+		g.count.malformed.Add(1)
+	}
+	level := zap.DebugLevel
+	n := g.count.failed.Add(1)
+	if worthLogging(n) {
+		level = zap.WarnLevel
+	}
+	g.log.Log(level, "connection ended", zap.Stringer("client", conn.RemoteAddr()), zap.Error(err), zap.Int64("so_far", n))
+}
+
+// hungUp reports whether err says only that one side went away.
+func hungUp(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+}
+
+// worthLogging thins out the nth event of a kind that any client can cause.
+func worthLogging(n int64) bool { return n <= 20 || n%100 == 0 }

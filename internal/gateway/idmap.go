@@ -1,0 +1,191 @@
+package gateway
+
+import (
+	"slices"
+	"time"
+
+	"tarry/internal/wire"
+)
+
+const (
+	// maxEntries is how many entries may be delivered under one ID at a time.
+	maxEntries = 8
+	// maxAckWords is the longest ack set that is followed bit by bit: 4,096
+	// messages. A larger batch is held until it is acknowledged whole.
+	maxAckWords = 64
+	// A released ID is remembered for at least this many further releases or
+	// this long, whichever ends first, and for at most twice that.
+	releasedCount = 4096
+	releasedTime  = time.Minute
+)
+
+// shownID is an ID as one consumer knows it.
+type shownID struct {
+	consumer uint64
+	id       wire.ID
+}
+
+// A mapping says what was delivered under a shown ID.
+type mapping struct {
+	// entries are the IDs by which the broker knows the message: its copies,
+	// and the original if that came too. All have the same fingerprint.
+	entries     []wire.ID
+	fingerprint uint64
+	// unacked has a bit for each message of a batch that is still to be
+	// acknowledged. Empty means all of them.
+	unacked []int64
+	// shadows says that the entry which really has the shown ID may be with the
+	// consumer too, though it is not among entries.
+	shadows bool
+}
+
+// idMap maps the IDs that a connection's Shared consumers were shown back to
+// the broker's. An ID that it does not know stands for itself.
+//
+// An ID is held from delivery until it is acknowledged or given back, and is
+// never evicted meanwhile: its entries would stay unacknowledged for as long as
+// the consumer stays connected. Once released it is remembered for a while, so
+// that a late acknowledgement counts. Forgetting then costs at most a repeat.
+type idMap struct {
+	limit         int // on len(held)
+	held          map[shownID]mapping
+	recent, older map[shownID]mapping // released
+	agedAt        time.Time
+}
+
+// delivery describes an entry on its way to a consumer.
+type delivery struct {
+	entry       wire.ID
+	fingerprint uint64
+	unacked     []int64
+}
+
+// hold records that d is delivered under the given ID, unless the map is full
+// or the ID stands for a different message.
+func (m *idMap) hold(shown shownID, d delivery) bool {
+	p, held := m.held[shown]
+	if !held && len(m.held) >= m.limit || held && p.fingerprint != d.fingerprint {
+		return false
+	}
+	if !slices.Contains(p.entries, d.entry) {
+		if len(p.entries) == maxEntries {
+			return false
+		}
+		p.entries = append(p.entries, d.entry)
+	}
+	p.fingerprint, p.unacked = d.fingerprint, d.unacked
+	m.put(shown, p)
+	return true
+}
+
+// unswapped records that an entry is delivered under its own ID. A delayed one
+// is held as well: if its claim was lost a copy follows, and a client merges
+// two acknowledgements of one ID. The fingerprint is computed only if needed.
+func (m *idMap) unswapped(shown shownID, delayed bool, describe func() delivery) {
+	delete(m.recent, shown)
+	delete(m.older, shown)
+	if p, held := m.held[shown]; (held || delayed) && !m.hold(shown, describe()) && held {
+		p.shadows = true
+		m.put(shown, p)
+	}
+}
+
+// knows reports whether an ID is held or was lately released.
+func (m *idMap) knows(shown shownID) bool {
+	_, ok := m.find(shown)
+	return ok
+}
+
+func (m *idMap) find(shown shownID) (p mapping, ok bool) {
+	if p, ok = m.held[shown]; !ok {
+		if p, ok = m.recent[shown]; !ok {
+			p, ok = m.older[shown]
+		}
+	}
+	return p, ok
+}
+
+func (m *idMap) empty() bool { return len(m.held)+len(m.recent)+len(m.older) == 0 }
+
+// settle returns the mapping of a known ID that the consumer acknowledges or
+// gives back, and releases the ID unless part of a batch remains. unacked is
+// the acknowledgement's ack set.
+func (m *idMap) settle(shown shownID, unacked []int64) mapping {
+	p, held := m.held[shown]
+	if !held {
+		// Twice for one delivery: the second time may be meant for another.
+		p, _ = m.find(shown)
+		p.shadows = !slices.Contains(p.entries, shown.id)
+		return p
+	}
+	if len(unacked) > maxAckWords {
+		return p
+	}
+	// Within a transaction each ack set clears one bit, and none clears all.
+	if len(p.unacked) > 0 {
+		unacked = slices.Clone(unacked[:min(len(unacked), len(p.unacked))])
+		for i := range unacked {
+			unacked[i] &= p.unacked[i]
+		}
+	}
+	if p.unacked = unacked; slices.ContainsFunc(unacked, func(word int64) bool { return word != 0 }) {
+		m.put(shown, p)
+	} else {
+		m.release(shown, p)
+	}
+	return p
+}
+
+// unsettle holds an ID again because the broker refused its acknowledgement.
+func (m *idMap) unsettle(shown shownID, p mapping) {
+	if again, held := m.held[shown]; held {
+		for _, entry := range p.entries {
+			if !slices.Contains(again.entries, entry) && again.fingerprint == p.fingerprint && len(again.entries) < maxEntries {
+				again.entries = append(again.entries, entry)
+			}
+		}
+		p = again
+	}
+	p.unacked = nil
+	m.put(shown, p)
+}
+
+// releaseAll releases the IDs of a consumer that has given everything back.
+func (m *idMap) releaseAll(consumer uint64) {
+	for shown, p := range m.held {
+		if shown.consumer == consumer {
+			m.release(shown, p)
+		}
+	}
+}
+
+func (m *idMap) put(shown shownID, p mapping) {
+	if m.held == nil {
+		m.held = map[shownID]mapping{}
+	}
+	m.held[shown] = p
+}
+
+func (m *idMap) release(shown shownID, p mapping) {
+	delete(m.held, shown)
+	if len(p.entries) == 1 && p.entries[0] == shown.id {
+		return
+	}
+	if m.recent == nil || len(m.recent) >= releasedCount {
+		if m.recent != nil {
+			m.older = m.recent
+		}
+		m.recent = map[shownID]mapping{}
+	}
+	m.recent[shown] = p
+}
+
+// age forgets what was released long ago, and frees the maps that are empty.
+func (m *idMap) age(now time.Time) {
+	if len(m.held) == 0 {
+		m.held = nil
+	}
+	if now.Sub(m.agedAt) >= releasedTime {
+		m.recent, m.older, m.agedAt = nil, m.recent, now
+	}
+}

@@ -1,0 +1,134 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+
+	"tarry/internal/wire"
+	"tarry/internal/wire/pb"
+)
+
+// A relay is one client's connection, and its connection to a broker.
+type relay struct {
+	*Gateway
+	client, broker *link
+	// redirected takes over a look-up without blocking.
+	redirected func(asked request, redirect *pb.LookupResponse)
+	following  chan struct{} // a place for each redirect being followed
+
+	mu          sync.Mutex
+	hello       *pb.Connect     // the client's, with its latest credentials
+	shared      map[uint64]bool // the consumers whose IDs are swapped
+	ids         idMap
+	reportedIDs int // this relay's part of Stats.MappedIDs
+	requests    map[uint64]request
+	requestSize int
+}
+
+func newRelay(g *Gateway) *relay {
+	return &relay{
+		Gateway:   g,
+		following: make(chan struct{}, maxFollowing),
+		shared:    map[uint64]bool{},
+		ids:       idMap{limit: g.config.MaxMappedIDs},
+		requests:  map[uint64]request{},
+	}
+}
+
+// run relays conn until either side fails or ctx ends, and says why it stopped.
+func (r *relay) run(ctx context.Context, conn net.Conn) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	var others sync.WaitGroup
+	r.client = newLink(ctx, conn)
+	r.redirected = func(asked request, redirect *pb.LookupResponse) {
+		others.Go(func() {
+			if err := r.finishLookup(ctx, asked, redirect); err != nil {
+				stop(err)
+			}
+		})
+	}
+	if err := r.handshake(ctx); err != nil {
+		stop(fmt.Errorf("handshake: %w", err))
+	} else {
+		others.Go(func() { stop(fmt.Errorf("broker to client: %w", r.pump(r.broker, r.fromBroker, r.client))) })
+		stop(fmt.Errorf("client to broker: %w", r.pump(r.client, r.fromClient, r.broker)))
+	}
+	others.Wait()
+	r.client.close()
+	if r.broker != nil {
+		r.broker.close()
+	}
+	r.count.mappedIDs.Add(-int64(r.reportedIDs))
+	return context.Cause(ctx)
+}
+
+// An editor looks at a frame while the relay is locked. Either it appends the
+// frames that are to replace it, if any, to dst and says so, or it returns dst
+// as it was. An error ends the connection.
+type editor func(dst []byte, f wire.Frame) (_ []byte, replaced bool, _ error)
+
+// pump forwards frames until it fails. It reads no more until the last are
+// written, so a slow reader holds back its own sender and nothing else.
+func (r *relay) pump(from *link, edit editor, to *link) error {
+	for {
+		frames, err := from.batch()
+		if err == nil {
+			err = r.forward(frames, edit, to)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// forward edits whole frames and sends them in one write.
+func (r *relay) forward(frames []byte, edit editor, to *link) error {
+	scratch := buffers.Get().(*[]byte)
+	defer buffers.Put(scratch)
+	out, err := r.editAll(*scratch, frames, edit)
+	if err != nil || len(out) == 0 {
+		return err
+	}
+	return to.write(out)
+}
+
+// editAll returns frames itself if none of them needs a change, and otherwise
+// builds the result in scratch.
+func (r *relay) editAll(scratch, frames []byte, edit editor) ([]byte, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	defer r.reportIDs()
+	out, untouched := scratch[:0], true
+	for at := 0; at < len(frames); {
+		size, err := wire.FrameSize(frames[at:], len(frames))
+		if err != nil {
+			return nil, err
+		}
+		f := frames[at : at+size]
+		var replaced bool
+		if out, replaced, err = edit(out, f); err != nil {
+			return nil, err
+		}
+		switch {
+		case replaced && untouched:
+			out, untouched = slices.Insert(out, 0, frames[:at]...), false
+		case !replaced && !untouched:
+			out = append(out, f...)
+		}
+		at += size
+	}
+	if untouched {
+		return frames, nil
+	}
+	return out, nil
+}
+
+func (r *relay) reportIDs() {
+	if change := len(r.ids.held) - r.reportedIDs; change != 0 {
+		r.count.mappedIDs.Add(int64(change))
+		r.reportedIDs += change
+	}
+}

@@ -1,0 +1,47 @@
+package gateway
+
+import "sync/atomic"
+
+// Stats are a gateway's gauges, and its counters since it started.
+type Stats struct {
+	// Connections is how many clients are connected now.
+	Connections int64 `json:"connections"`
+	// MappedIDs is how many unacknowledged delayed messages are tracked now.
+	MappedIDs int64 `json:"mapped_ids"`
+
+	// Accepted and Refused count connections within and beyond the limit.
+	Accepted int64 `json:"accepted_total"`
+	Refused  int64 `json:"refused_total"`
+	// Failed counts connections that ended otherwise than by a hang-up, and
+	// Malformed those among them that a bad frame ended.
+	Failed    int64 `json:"failed_total"`
+	Malformed int64 `json:"malformed_total"`
+	// Restored counts deliveries of a copy as its original, and Unrestored
+	// those to a Shared consumer that were left as they were.
+	Restored   int64 `json:"restored_total"`
+	Unrestored int64 `json:"unrestored_total"`
+	// Redirects counts look-up redirects that were followed.
+	Redirects int64 `json:"redirects_total"`
+}
+
+type counters struct {
+	connections, mappedIDs               atomic.Int64
+	accepted, refused, failed, malformed atomic.Int64
+	restored, unrestored, redirects      atomic.Int64
+}
+
+// Stats returns the current figures.
+func (g *Gateway) Stats() Stats {
+	c := &g.count
+	return Stats{
+		Connections: c.connections.Load(),
+		MappedIDs:   c.mappedIDs.Load(),
+		Accepted:    c.accepted.Load(),
+		Refused:     c.refused.Load(),
+		Failed:      c.failed.Load(),
+		Malformed:   c.malformed.Load(),
+		Restored:    c.restored.Load(),
+		Unrestored:  c.unrestored.Load(),
+		Redirects:   c.redirects.Load(),
+	}
+}
