@@ -127,6 +127,5 @@ func (c *cluster) dial(ctx context.Context, r route, deadline time.Time) (net.Co
 		}
 		errs = append(errs, err)
 	}
-	// Not wrapped: a broker that hangs up on us is a failure, not a hang-up.
-	return nil, errors.New("dial a broker: " + errors.Join(errs...).Error())
+	return nil, fmt.Errorf("dial a broker: %w", errors.Join(errs...))
 }

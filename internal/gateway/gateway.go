@@ -23,11 +23,9 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"slices"
 	"sync"
-	"syscall"
 	"time"
 
 	"go.uber.org/zap"
@@ -139,7 +137,7 @@ func (g *Gateway) serve(ctx context.Context, conn net.Conn) {
 		conn = tls.Server(conn, g.config.TLS)
 	}
 	err := newRelay(g).run(ctx, conn)
-	if ctx.Err() != nil || hungUp(err) {
+	if err == nil || ctx.Err() != nil {
 		return
 	}
 	if errors.Is(err, wire.ErrMalformed) {
@@ -151,11 +149,6 @@ func (g *Gateway) serve(ctx context.Context, conn net.Conn) {
 		level = zap.WarnLevel
 	}
 	g.log.Log(level, "connection ended", zap.Stringer("client", conn.RemoteAddr()), zap.Error(err), zap.Int64("so_far", n))
-}
-
-// hungUp reports whether err says only that one side went away.
-func hungUp(err error) bool {
-	return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }
 
 // worthLogging thins out the nth event of a kind that any client can cause.

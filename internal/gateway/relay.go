@@ -2,10 +2,13 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"net"
 	"slices"
 	"sync"
+	"syscall"
 
 	"tarry/internal/wire"
 	"tarry/internal/wire/pb"
@@ -38,7 +41,7 @@ func newRelay(g *Gateway) *relay {
 	}
 }
 
-// run relays conn until either side fails or ctx ends, and says why it stopped.
+// run relays conn until either side hangs up, which is no error, or fails.
 func (r *relay) run(ctx context.Context, conn net.Conn) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	var others sync.WaitGroup
@@ -50,7 +53,9 @@ func (r *relay) run(ctx context.Context, conn net.Conn) error {
 			}
 		})
 	}
-	if err := r.handshake(ctx); err != nil {
+	err := r.handshake(ctx)
+	relaying := err == nil
+	if !relaying {
 		stop(fmt.Errorf("handshake: %w", err))
 	} else {
 		others.Go(func() { stop(fmt.Errorf("broker to client: %w", r.pump(r.broker, r.fromBroker, r.client))) })
@@ -62,7 +67,16 @@ func (r *relay) run(ctx context.Context, conn net.Conn) error {
 		r.broker.close()
 	}
 	r.count.mappedIDs.Add(-int64(r.reportedIDs))
-	return context.Cause(ctx)
+	// Hanging up is in order before the handshake, as health checks do, and after.
+	if err := context.Cause(ctx); !hungUp(err) || r.hello != nil && !relaying {
+		return err
+	}
+	return nil
+}
+
+// hungUp reports whether err says only that one side went away.
+func hungUp(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }
 
 // An editor looks at a frame while the relay is locked. Either it appends the
