@@ -91,7 +91,7 @@ func isOurs(key []byte) bool {
 // OriginalID returns the ID in a copy's metadata, or false if it is no copy.
 func OriginalID(metadata []byte) (id wire.ID, ok bool) {
 	var isCopy bool
-	for f := range wire.Fields(metadata) {
+	for f := range wire.SoundFields(metadata) {
 		switch f.Number {
 		case wire.FieldProducerName:
 			isCopy = IsCopy(f.Bytes)

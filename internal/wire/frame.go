@@ -68,8 +68,8 @@ func (f Frame) bodyOffset() int { return 8 + int(binary.BigEndian.Uint32(f[4:]))
 
 // Type returns the command's type without decoding the command, or NONE.
 func (f Frame) Type() pb.Command_Type {
-	for field, err := range Fields(f[8:f.bodyOffset()]) {
-		if err == nil && field.Number == 1 && field.Type == protowire.VarintType {
+	for field := range SoundFields(f[8:f.bodyOffset()]) {
+		if field.Number == 1 && field.Type == protowire.VarintType {
 			return pb.Command_Type(field.Int)
 		}
 	}

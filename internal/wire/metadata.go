@@ -45,6 +45,17 @@ func Fields(b []byte) iter.Seq2[Field, error] {
 	}
 }
 
+// SoundFields is Fields for callers to whom a malformed field is as good as the end.
+func SoundFields(b []byte) iter.Seq[Field] {
+	return func(yield func(Field) bool) {
+		for f, err := range Fields(b) {
+			if err != nil || !yield(f) {
+				return
+			}
+		}
+	}
+}
+
 func firstField(b []byte) (f Field, err error) {
 	var tag, n int
 	if f.Number, f.Type, tag = protowire.ConsumeTag(b); tag < 0 {
@@ -85,7 +96,7 @@ func AppendProperty(dst []byte, key string, value []byte) []byte {
 
 // Property splits the value of a FieldProperty field.
 func Property(b []byte) (key, value []byte) {
-	for f := range Fields(b) {
+	for f := range SoundFields(b) {
 		switch f.Number {
 		case 1:
 			key = f.Bytes

@@ -1,0 +1,164 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/rest"
+
+	"tarry/internal/names"
+	"tarry/internal/wire"
+)
+
+var errExists = errors.New("exists")
+
+// path joins an admin endpoint. Slashes in parts stay; all else is text.
+func path(parts ...string) string {
+	return (&url.URL{Path: "/admin/v2/" + strings.Join(parts, "/")}).EscapedPath()
+}
+
+func topicPath(topic string, parts ...string) string {
+	return path(append([]string{strings.Replace(topic, "://", "/", 1)}, parts...)...)
+}
+
+func status(err error) int {
+	var e rest.Error
+	if errors.As(err, &e) {
+		return e.Code
+	}
+	return 0
+}
+
+// explain wraps an admin call's error with its subject and its kind.
+func explain(err error, method, endpoint string) error {
+	if err == nil {
+		return nil
+	}
+	switch status(err) {
+	case http.StatusNotFound:
+		err = fmt.Errorf("%w: %w", wire.ErrNotFound, err)
+	case http.StatusUnauthorized, http.StatusForbidden:
+		err = fmt.Errorf("%w: %w", wire.ErrDenied, err)
+	case http.StatusConflict:
+		err = fmt.Errorf("%w: %w", errExists, err)
+	}
+	return fmt.Errorf("%s %s: %w", method, endpoint, err)
+}
+
+func ignore(kind, err error) error {
+	if errors.Is(err, kind) {
+		return nil
+	}
+	return err
+}
+
+func (p *Pulsar) get(ctx context.Context, endpoint string, query map[string]string, into any) error {
+	_, err := p.admin.GetWithQueryParamsWithContext(ctx, endpoint, into, query, true)
+	return explain(err, "GET", endpoint)
+}
+
+func (p *Pulsar) put(ctx context.Context, endpoint string, body any) error {
+	return explain(p.admin.PutWithContext(ctx, endpoint, body), "PUT", endpoint)
+}
+
+// Partitions implements Cluster.
+func (p *Pulsar) Partitions(ctx context.Context, topic string) ([]string, error) {
+	var meta struct{ Partitions int }
+	if err := p.get(ctx, topicPath(topic, "partitions"), nil, &meta); err != nil {
+		return nil, ignore(wire.ErrNotFound, err)
+	}
+	return names.Partitions(topic, meta.Partitions), nil
+}
+
+// Topics implements Cluster.
+func (p *Pulsar) Topics(ctx context.Context, namespace string) ([]string, error) {
+	var topics []string
+	err := p.get(ctx, path("persistent", namespace), nil, &topics)
+	slices.Sort(topics)
+	return topics, err
+}
+
+// Stats implements Cluster.
+func (p *Pulsar) Stats(ctx context.Context, topic string) (s Stats, err error) {
+	err = p.get(ctx, topicPath(topic, "stats"), map[string]string{"subscriptionBacklogSize": "false"}, &s)
+	return s, err
+}
+
+type internalStats struct {
+	Added   int64             `json:"entriesAddedCounter"`
+	Pending int64             `json:"pendingAddEntriesCount"`
+	Last    wire.ID           `json:"lastConfirmedEntry"`
+	Cursors map[string]Cursor `json:"cursors"`
+}
+
+func (p *Pulsar) internalStats(ctx context.Context, topic string) (s internalStats, err error) {
+	err = p.get(ctx, topicPath(topic, "internalStats"), nil, &s)
+	return s, err
+}
+
+// Cursors implements Cluster.
+func (p *Pulsar) Cursors(ctx context.Context, topic string) (map[string]Cursor, error) {
+	s, err := p.internalStats(ctx, topic)
+	cursors := make(map[string]Cursor, len(s.Cursors))
+	for name, cursor := range s.Cursors {
+		if plain, err := url.QueryUnescape(name); err == nil { // as the broker stores it
+			name = plain
+		}
+		cursors[name] = cursor
+	}
+	return cursors, err
+}
+
+// Policies implements Cluster.
+func (p *Pulsar) Policies(ctx context.Context, topic string) (Policies, error) {
+	var policies Policies
+	delays := struct{ Active bool }{Active: true}
+	var inactive inactivePolicy
+	whole, _ := names.Split(topic)
+	applied := map[string]string{"applied": "true"}
+	for name, into := range map[string]any{
+		"delayedDelivery": &delays, "inactiveTopicPolicies": &inactive, "maxMessageSize": &policies.MaxMessageSize,
+	} {
+		// 405 means that topic policies are off, and then these are not told.
+		if err := p.get(ctx, topicPath(whole, name), applied, into); err != nil && status(err) != http.StatusMethodNotAllowed {
+			return Policies{}, err
+		}
+	}
+	policies.DelaysDisabled = !delays.Active
+	policies.DeletedWhenCaughtUp = inactive.Delete && inactive.Mode == "delete_when_subscriptions_caught_up"
+	return policies, nil
+}
+
+// Unload implements Cluster.
+func (p *Pulsar) Unload(ctx context.Context, topic string) error {
+	return p.put(ctx, topicPath(topic, "unload"), nil)
+}
+
+// CreateTopic implements Cluster.
+func (p *Pulsar) CreateTopic(ctx context.Context, topic, subscription string, properties map[string]string) error {
+	if properties == nil {
+		properties = map[string]string{}
+	}
+	if err := ignore(errExists, p.put(ctx, topicPath(topic), properties)); err != nil || subscription == "" {
+		return err
+	}
+	earliest := map[string]int{"ledgerId": -1, "entryId": -1, "partitionIndex": -1}
+	return ignore(errExists, p.put(ctx, topicPath(topic, "subscription", subscription), earliest))
+}
+
+// Properties implements Cluster.
+func (p *Pulsar) Properties(ctx context.Context, topic string) (properties map[string]string, err error) {
+	err = p.get(ctx, topicPath(topic, "properties"), nil, &properties)
+	return properties, err
+}
+
+// DeleteTopic implements Cluster.
+func (p *Pulsar) DeleteTopic(ctx context.Context, topic string) error {
+	err := p.admin.DeleteWithQueryParamsWithContext(ctx, topicPath(topic), map[string]string{"force": "true"})
+	return ignore(wire.ErrNotFound, explain(err, "DELETE", topicPath(topic)))
+}

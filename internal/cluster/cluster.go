@@ -1,0 +1,125 @@
+// Package cluster is tarry's one way to reach Pulsar: an interface, and its
+// implementation over the admin API and the binary protocol.
+//
+// No call retries. Errors that callers branch on wrap wire.ErrNotFound,
+// wire.ErrDenied, wire.ErrBusy or wire.ErrRefused; after any other error a call
+// may or may not have taken effect. Topics are named in full, and a "topic" is
+// one partition unless a method says otherwise.
+package cluster
+
+import (
+	"context"
+	"time"
+
+	"tarry/internal/wire"
+)
+
+// Cluster is a Pulsar cluster. It is safe for concurrent use.
+type Cluster interface {
+	// Now is the time by the brokers' clock, which decides what is early.
+	Now() time.Time
+	// Skew is how far the local clock is ahead of that, or 0 if they agree as
+	// closely as can be told.
+	Skew() time.Duration
+
+	// Subscribe attaches a consumer; see wire.Subscription.
+	Subscribe(ctx context.Context, sub wire.Subscription) (Consumer, error)
+	// Produce opens a producer; see wire.Publication.
+	Produce(ctx context.Context, pub wire.Publication) (Producer, error)
+	// End returns a position that no entry stored so far, or handed to the
+	// broker before the call, comes after.
+	End(ctx context.Context, topic string) (wire.ID, error)
+	// Scan shows visit every entry after a position, up to End at least, or
+	// until visit returns false. It waits for open transactions.
+	Scan(ctx context.Context, topic string, after wire.ID, visit func(wire.Message) bool) error
+
+	// Partitions lists the partitions of a topic, which is its own only
+	// partition if it is not partitioned. A missing topic has none.
+	Partitions(ctx context.Context, topic string) ([]string, error)
+	// Topics lists the persistent partitions in a namespace.
+	Topics(ctx context.Context, namespace string) ([]string, error)
+	Stats(ctx context.Context, topic string) (Stats, error)
+	Cursors(ctx context.Context, topic string) (map[string]Cursor, error)
+	Policies(ctx context.Context, topic string) (Policies, error)
+	Unload(ctx context.Context, topic string) error
+
+	// PrepareNamespace creates a namespace and its tenant if they are missing,
+	// and sets the policies under which nothing in it expires.
+	PrepareNamespace(ctx context.Context, namespace string) error
+	// CreateTopic makes sure that a topic exists, with a subscription (unless it
+	// is "") that keeps all of it. Properties are set only by the call that creates it.
+	CreateTopic(ctx context.Context, topic, subscription string, properties map[string]string) error
+	Properties(ctx context.Context, topic string) (map[string]string, error)
+	// DeleteTopic deletes a topic, in use or not. A missing topic is no error.
+	DeleteTopic(ctx context.Context, topic string) error
+}
+
+// Consumer is documented at wire.Consumer.
+type Consumer interface {
+	Receive(ctx context.Context, linger time.Duration) ([]wire.Message, error)
+	Ack(ctx context.Context, ids []wire.ID) error
+	AckThrough(id wire.ID) error
+	Close()
+}
+
+// Producer is documented at wire.Producer.
+type Producer interface {
+	MaxSize() int
+	Sequence() uint64
+	Life() context.Context
+	Send(ctx context.Context, entries []wire.Outgoing) ([]wire.Receipt, error)
+	Close()
+}
+
+// The subscription types that Stats reports. A subscription that has had no
+// consumer since its topic was loaded has TypeUnknown.
+const (
+	TypeShared  = "Shared"
+	TypeUnknown = "None"
+)
+
+// Stats is who uses a topic.
+type Stats struct {
+	Subscriptions    map[string]SubscriptionStats `json:"subscriptions"`
+	Publishers       []PublisherStats             `json:"publishers"`
+	OpenTransactions int                          `json:"ongoingTxnCount"`
+	StorageBytes     int64                        `json:"storageSize"`
+}
+
+// SubscriptionStats describes one subscription.
+type SubscriptionStats struct {
+	Type       string          `json:"type"`
+	Durable    bool            `json:"isDurable"`
+	Replicated bool            `json:"isReplicated"`
+	Backlog    int64           `json:"msgBacklog"`
+	Delayed    int64           `json:"msgDelayed"` // in the broker's index, claimed or not
+	Blocked    bool            `json:"blockedSubscriptionOnUnackedMsgs"`
+	Holes      int64           `json:"nonContiguousDeletedMessagesRanges"`
+	Consumers  []ConsumerStats `json:"consumers"`
+}
+
+// ConsumerStats describes one attached consumer.
+type ConsumerStats struct {
+	Name    string `json:"consumerName"`
+	Permits int    `json:"availablePermits"`
+	Blocked bool   `json:"blockedConsumerOnUnackedMsgs"`
+}
+
+// PublisherStats describes one open producer.
+type PublisherStats struct {
+	Name   string `json:"producerName"`
+	Access string `json:"accessMode"`
+}
+
+// Cursor is how far a subscription has got.
+type Cursor struct {
+	Acked wire.ID `json:"markDeletePosition"` // everything through here
+	Next  wire.ID `json:"readPosition"`       // the first entry not yet read
+}
+
+// Policies are the settings, from any level, that bear on serving a topic.
+type Policies struct {
+	DelaysDisabled      bool
+	DeletedWhenCaughtUp bool
+	MaxMessageSize      int // 0 if the topic has no limit of its own
+}

@@ -1,0 +1,153 @@
+package cluster
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar/auth"
+	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/rest"
+
+	"tarry/internal/retry"
+	"tarry/internal/wire"
+)
+
+const (
+	adminTimeout = 20 * time.Second
+	pollPause    = 20 * time.Millisecond
+	scanWindow   = 5000
+)
+
+// Options say how to reach a cluster.
+type Options struct {
+	ServiceURL, AdminURL wire.URL
+	TLS                  *tls.Config   // nil trusts the system's roots
+	Auth                 auth.Provider // nil for none
+}
+
+// Pulsar is a real cluster.
+type Pulsar struct {
+	*clock
+	client    *wire.Client
+	admin     *rest.Client
+	transport *http.Transport
+}
+
+// New returns a cluster that connects when first used.
+func New(o Options) (*Pulsar, error) {
+	p := &Pulsar{clock: new(clock), client: wire.NewClient(o.ServiceURL, o.TLS, o.Auth)}
+	p.transport = &http.Transport{
+		TLSClientConfig: o.TLS, MaxConnsPerHost: 8, MaxIdleConnsPerHost: 8,
+		IdleConnTimeout: 20 * time.Second, DisableCompression: true,
+	}
+	var next http.RoundTripper = p.transport
+	if o.Auth != nil {
+		if err := o.Auth.WithTransport(p.transport); err != nil {
+			return nil, fmt.Errorf("set up %s authentication: %w", o.Auth.Name(), err)
+		}
+		next = o.Auth
+	}
+	p.admin = &rest.Client{
+		ServiceURL:  o.AdminURL.Scheme + "://" + o.AdminURL.Hosts[0],
+		VersionInfo: "tarry",
+		HTTPClient:  &http.Client{Timeout: adminTimeout, Transport: &adminTransport{next: next, hosts: o.AdminURL.Hosts, clock: p.clock}},
+	}
+	return p, nil
+}
+
+// Close ends every connection.
+func (p *Pulsar) Close() {
+	p.client.Close()
+	p.transport.CloseIdleConnections()
+}
+
+// Ping reports whether the service URL answers and takes the credentials.
+func (p *Pulsar) Ping(ctx context.Context) error { return p.client.Ping(ctx) }
+
+// Subscribe implements Cluster.
+func (p *Pulsar) Subscribe(ctx context.Context, sub wire.Subscription) (Consumer, error) {
+	c, err := p.client.Subscribe(ctx, sub)
+	if err != nil {
+		return nil, fmt.Errorf("attach to %s as %q: %w", sub.Topic, sub.Name, err)
+	}
+	return c, nil
+}
+
+// Produce implements Cluster.
+func (p *Pulsar) Produce(ctx context.Context, pub wire.Publication) (Producer, error) {
+	producer, err := p.client.Produce(ctx, pub)
+	if err != nil {
+		return nil, fmt.Errorf("open a producer on %s: %w", pub.Topic, err)
+	}
+	return producer, nil
+}
+
+// Reader returns the subscription of a reader that starts after a position, on
+// a connection of its own.
+func Reader(topic string, after wire.ID, window int) wire.Subscription {
+	name := "tarry-reader-" + rand.Text()[:8]
+	return wire.Subscription{Topic: topic, Name: name, Consumer: name, After: &after, Window: window, Lane: wire.Alone}
+}
+
+// End implements Cluster.
+func (p *Pulsar) End(ctx context.Context, topic string) (wire.ID, error) {
+	first, err := p.internalStats(ctx, topic)
+	for s := first; err == nil; s, err = p.internalStats(ctx, topic) {
+		// A counter that fell was reset by an unload, which settles all writes.
+		if s.Pending == 0 || s.Added >= first.Added+first.Pending || s.Added < first.Added {
+			return s.Last, nil
+		}
+		if err := retry.Sleep(ctx, pollPause); err != nil {
+			return wire.ID{}, err
+		}
+	}
+	return wire.ID{}, err
+}
+
+// Scan implements Cluster.
+func (p *Pulsar) Scan(ctx context.Context, topic string, after wire.ID, visit func(wire.Message) bool) error {
+	end, err := p.End(ctx, topic)
+	if err != nil || !end.After(after) {
+		return err
+	}
+	reader, err := p.client.Subscribe(ctx, Reader(topic, after, scanWindow))
+	if err != nil {
+		return fmt.Errorf("scan %s: %w", topic, err)
+	}
+	defer reader.Close()
+	for read := after; end.After(read); {
+		soon, cancel := context.WithTimeout(ctx, 10*pollPause)
+		messages, err := reader.Receive(soon, 0)
+		quiet := soon.Err() != nil && ctx.Err() == nil
+		cancel()
+		for _, m := range messages {
+			if read = m.ID; !visit(m) {
+				return nil
+			}
+		}
+		if err != nil && quiet {
+			var done bool
+			if done, err = p.nothingAfter(ctx, topic, reader, read); done {
+				return nil
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("scan %s: %w", topic, err)
+		}
+	}
+	return nil
+}
+
+// nothingAfter reports whether all that lies after read is what no reader is
+// sent: markers, aborted transactions and trimmed ledgers.
+func (p *Pulsar) nothingAfter(ctx context.Context, topic string, reader *wire.Consumer, read wire.ID) (bool, error) {
+	stats, err := p.Stats(ctx, topic)
+	if err != nil || stats.OpenTransactions > 0 {
+		return false, err
+	}
+	last, err := reader.Last(ctx)
+	return err == nil && (last.Entry < 0 || !last.After(read) || stats.StorageBytes == 0), err
+}

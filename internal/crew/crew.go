@@ -1,0 +1,80 @@
+// Package crew runs one goroutine per key, for work that comes and goes with
+// partitions and buckets, and lets goroutines wait for one another's news.
+package crew
+
+import (
+	"context"
+	"sync"
+)
+
+// Crew is a set of goroutines, at most one to a key. The zero value is ready.
+type Crew struct {
+	all     sync.WaitGroup
+	mu      sync.Mutex
+	running map[string]context.CancelFunc
+}
+
+// Start runs work unless key already has a goroutine or ctx has ended.
+func (c *Crew) Start(ctx context.Context, key string, work func(context.Context)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.running[key] != nil || ctx.Err() != nil {
+		return
+	}
+	if c.running == nil {
+		c.running = map[string]context.CancelFunc{}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	c.running[key] = cancel
+	c.all.Go(func() {
+		defer cancel()
+		work(ctx)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.running, key)
+	})
+}
+
+// Keep cancels the work of every key that is not wanted.
+func (c *Crew) Keep(wanted func(key string) bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for key, cancel := range c.running {
+		if !wanted(key) {
+			cancel()
+		}
+	}
+}
+
+// Wait returns when all work has. End the contexts given to Start first.
+func (c *Crew) Wait() {
+	c.Keep(func(string) bool { return false }) // also lets a Start in progress finish
+	c.all.Wait()
+}
+
+// Bell wakes everyone who waits for it. The zero value is ready.
+type Bell struct {
+	mu   sync.Mutex
+	next chan struct{}
+}
+
+// Next returns a channel that the next Ring closes. Take it before looking at
+// what the bell announces.
+func (b *Bell) Next() <-chan struct{} {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.next == nil {
+		b.next = make(chan struct{})
+	}
+	return b.next
+}
+
+// Ring wakes those who wait.
+func (b *Bell) Ring() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.next != nil {
+		close(b.next)
+		b.next = nil
+	}
+}

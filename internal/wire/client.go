@@ -1,0 +1,209 @@
+package wire
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/sync/singleflight"
+
+	"tarry/internal/wire/pb"
+)
+
+// Credentials is the part of pulsar-client-go's auth.Provider that the binary
+// protocol needs. GetData is called for each connection and each refresh.
+type Credentials interface {
+	Name() string
+	GetData() ([]byte, error)
+}
+
+// Lane names a connection to each broker. Brokers push back on a whole
+// connection, so work that must not wait for other work takes another lane.
+type Lane string
+
+// Alone gives a consumer a connection of its own, which closes with it.
+const Alone Lane = "alone"
+
+const (
+	laneLookup Lane = "lookup"
+	// How many bytes of received messages a connection's consumers may hold.
+	unreadShared = 12 << 20
+	unreadAlone  = 3 << 20
+
+	dialTimeout  = 3 * time.Second
+	maxRedirects = 20
+)
+
+// route is how to reach a broker: the host to dial and, if that is a proxy,
+// the broker behind it. An empty host means any host of the service URL.
+type route struct {
+	host, through string
+}
+
+// Client opens consumers and producers on the brokers that own their topics.
+type Client struct {
+	url  URL
+	tls  *tls.Config
+	auth Credentials
+
+	life    context.Context
+	end     context.CancelCauseFunc
+	running sync.WaitGroup
+	dialing singleflight.Group
+
+	mu    sync.Mutex
+	conns map[string]*conn
+}
+
+// NewClient returns a client that connects when first used. config and auth
+// may be nil.
+func NewClient(url URL, config *tls.Config, auth Credentials) *Client {
+	c := &Client{url: url, tls: config, auth: auth, conns: map[string]*conn{}}
+	c.life, c.end = context.WithCancelCause(context.Background())
+	return c
+}
+
+// Close ends every connection and waits for its goroutines.
+func (c *Client) Close() {
+	c.mu.Lock()
+	c.end(errClosed)
+	c.mu.Unlock()
+	c.running.Wait()
+}
+
+// Ping reports whether the service URL answers and takes the credentials.
+func (c *Client) Ping(ctx context.Context) error {
+	_, err := c.connect(ctx, route{}, laneLookup)
+	return err
+}
+
+// owner connects to the broker that serves topic.
+func (c *Client) owner(ctx context.Context, topic string, lane Lane) (*conn, error) {
+	var to route
+	var authoritative bool
+	for range maxRedirects {
+		cn, err := c.connect(ctx, to, laneLookup)
+		if err != nil {
+			return nil, err
+		}
+		answer, err := cn.ask(ctx, cn.life, func(id *uint64) *pb.Command {
+			return &pb.Command{Type: pb.Command_LOOKUP.Enum(), Lookup: &pb.Lookup{
+				Topic: &topic, RequestId: id, Authoritative: &authoritative,
+			}}
+		})
+		if err != nil {
+			return nil, err
+		}
+		r := answer.GetLookupResponse()
+		if r.GetKind() == pb.LookupResponse_Failed {
+			return nil, brokerError(r.GetError(), r.GetMessage())
+		}
+		named := r.GetBrokerUrl()
+		if c.url.TLS() && (r.GetBrokerUrlTls() != "" || !r.GetProxyThroughServiceUrl()) {
+			named = r.GetBrokerUrlTls()
+		}
+		broker, err := ParseServiceURL(named)
+		if err != nil {
+			return nil, fmt.Errorf("the look-up names no %s:// broker: %w", c.url.Scheme, err)
+		}
+		to, authoritative = route{host: broker.Hosts[0]}, r.GetAuthoritative()
+		if r.GetProxyThroughServiceUrl() {
+			to = route{through: broker.Hosts[0]}
+		}
+		if r.GetKind() == pb.LookupResponse_Connect {
+			return c.connect(ctx, to, lane)
+		}
+	}
+	return nil, fmt.Errorf("the look-up was redirected %d times", maxRedirects)
+}
+
+func (c *Client) connect(ctx context.Context, to route, lane Lane) (*conn, error) {
+	if lane == Alone {
+		return c.dial(ctx, to, unreadAlone)
+	}
+	key := fmt.Sprint(to, lane)
+	open := func() *conn {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if cn := c.conns[key]; cn != nil && cn.life.Err() == nil {
+			return cn
+		}
+		delete(c.conns, key)
+		return nil
+	}
+	if cn := open(); cn != nil {
+		return cn, nil
+	}
+	select {
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case r := <-c.dialing.DoChan(key, func() (any, error) {
+		if cn := open(); cn != nil {
+			return cn, nil
+		}
+		cn, err := c.dial(c.life, to, unreadShared)
+		if err == nil {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.conns[key] = cn
+		}
+		return cn, err
+	}):
+		return r.Val.(*conn), r.Err
+	}
+}
+
+func (c *Client) dial(ctx context.Context, to route, unread int64) (*conn, error) {
+	hosts := c.url.Hosts
+	if to.host != "" {
+		hosts = []string{to.host}
+	}
+	var errs error
+	for _, host := range hosts {
+		cn, err := c.dialHost(ctx, host, to.through, unread)
+		if err == nil {
+			return cn, nil
+		}
+		errs = errors.Join(errs, fmt.Errorf("connect to %s: %w", host, err))
+	}
+	return nil, errs
+}
+
+func (c *Client) dialHost(ctx context.Context, host, through string, unread int64) (*conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	socket, err := c.url.Dial(ctx, host, c.tls)
+	if err != nil {
+		return nil, err
+	}
+	cn := &conn{
+		net: socket, auth: c.auth, maxSize: DefaultMaxMessageSize,
+		unread: semaphore.NewWeighted(unread), unreadLimit: unread,
+		requests:  map[uint64]chan *pb.Command{},
+		consumers: map[uint64]*Consumer{},
+		producers: map[uint64]*Producer{},
+	}
+	cn.life, cn.end = context.WithCancelCause(c.life)
+	r := bufio.NewReaderSize(socket, 64<<10)
+	stop := context.AfterFunc(ctx, func() { cn.fail(errors.New("no handshake in time")) })
+	err = cn.handshake(r, through)
+	stop()
+
+	c.mu.Lock() // so that Close waits for these goroutines, or they never start
+	defer c.mu.Unlock()
+	if cause := context.Cause(cn.life); cause != nil {
+		err = cause
+	}
+	if err != nil {
+		cn.fail(err)
+		return nil, err
+	}
+	c.running.Go(func() { cn.readLoop(r) })
+	c.running.Go(cn.pingLoop)
+	return cn, nil
+}
