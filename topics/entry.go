@@ -1,0 +1,139 @@
+package topics
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/klauspost/compress/snappy"
+)
+
+const (
+	// snapshotRows is roughly how many rows go in one part of a snapshot.
+	snapshotRows = 5000
+	// No entry that tarry writes comes near this before compression.
+	maxEntrySize = 256 << 20
+)
+
+// entry is one message of the journal: the rows that one commit changed, with
+// null for a deleted row. It is stored as an envelope around Snappy-compressed JSON.
+type entry struct {
+	// Serial counts entries from 1, so that a missing one shows. It is 0 in the
+	// entry with which a new owner finds the journal's end, which says nothing.
+	Serial uint64 `json:"serial,omitempty"`
+	// Part is set, counting from 1 up to Parts, in the entries of a snapshot,
+	// which together hold every row.
+	Part  int `json:"part,omitempty"`
+	Parts int `json:"parts,omitempty"`
+
+	Epoch    uint64                         `json:"epoch,omitempty"`
+	Clock    int64                          `json:"clock,omitempty"`
+	Taps     map[string]*Tap                `json:"taps,omitempty"`
+	Types    map[string]*map[string]string  `json:"types,omitempty"`
+	Bursts   map[string]*Burst              `json:"bursts,omitempty"`
+	Buckets  map[string]*Bucket             `json:"buckets,omitempty"`
+	Holdings map[string]map[string]*Holding `json:"holdings,omitempty"`
+}
+
+func (e entry) encode() []byte {
+	text, err := json.Marshal(e)
+	if err != nil {
+		panic(fmt.Sprintf("encode journal entry %d: %v", e.Serial, err))
+	}
+	return seal(append(make([]byte, envelopeSize), snappy.Encode(nil, text)...), kindJournal)
+}
+
+func decodeEntry(data []byte) (e entry, err error) {
+	content, err := unseal(data, kindJournal)
+	if err != nil {
+		return e, err
+	}
+	if size, err := snappy.DecodedLen(content); err == nil && size > maxEntrySize {
+		return e, fmt.Errorf("%w: an entry of %d bytes", ErrDamaged, size)
+	}
+	text, err := snappy.Decode(nil, content)
+	if err == nil {
+		err = json.Unmarshal(text, &e)
+	}
+	if err != nil {
+		return e, fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	return e, nil
+}
+
+// take returns the rows changed since the last call, or with whole every row.
+func (s *State) take(whole bool) entry {
+	e := entry{
+		Epoch: s.epoch, Clock: s.clock, Holdings: map[string]map[string]*Holding{},
+		Taps: s.Taps.take(whole), Types: s.Types.take(whole), Bursts: s.Bursts.take(whole), Buckets: s.Buckets.take(whole),
+	}
+	for bucket, t := range s.holdings {
+		if rows := t.take(whole); len(rows) > 0 {
+			e.Holdings[bucket] = rows
+		}
+	}
+	return e
+}
+
+// snapshot returns every row. Holdings, which can be many, get parts of their own.
+func (s *State) snapshot() []entry {
+	first := s.take(true)
+	holdings := first.Holdings
+	first.Holdings = nil
+	parts, rows := []entry{first}, snapshotRows
+	for bucket, table := range holdings {
+		if rows >= snapshotRows {
+			parts, rows = append(parts, entry{Epoch: s.epoch, Clock: s.clock, Holdings: map[string]map[string]*Holding{}}), 0
+		}
+		parts[len(parts)-1].Holdings[bucket] = table
+		rows += len(table)
+	}
+	for i := range parts {
+		parts[i].Part, parts[i].Parts = i+1, len(parts)
+	}
+	return parts
+}
+
+func (s *State) apply(e entry) {
+	s.epoch, s.clock = e.Epoch, e.Clock
+	s.Taps.apply(e.Taps)
+	s.Types.apply(e.Types)
+	s.Bursts.apply(e.Bursts)
+	s.Buckets.apply(e.Buckets)
+	for name, b := range e.Buckets {
+		if b == nil {
+			delete(s.holdings, name)
+		}
+	}
+	for bucket, rows := range e.Holdings {
+		s.Holdings(bucket).apply(rows)
+	}
+}
+
+// replay builds a State from the entries that a journal still has.
+type replay struct {
+	serial uint64
+	// state is nil while entries are missing, until a whole snapshot has come.
+	state   *State
+	partial *State // the snapshot being read
+}
+
+func (r *replay) add(e entry) {
+	if e.Serial == 0 {
+		return
+	}
+	if e.Serial != r.serial+1 {
+		r.state, r.partial = nil, nil
+	}
+	r.serial = e.Serial
+	if e.Part == 1 {
+		r.partial = new(State)
+	}
+	switch {
+	case e.Part == 0 && r.state != nil:
+		r.state.apply(e)
+	case e.Part > 0 && r.partial != nil:
+		if r.partial.apply(e); e.Part == e.Parts {
+			r.state, r.partial = r.partial, nil
+		}
+	}
+}

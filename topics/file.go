@@ -1,0 +1,298 @@
+package topics
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"tarry/internal/cluster"
+	"tarry/internal/wire"
+	"tarry/wheel"
+)
+
+const (
+	// roundRecords is where a round stops taking in more filings. It keeps the
+	// round's journal entry far below a broker's message size.
+	roundRecords = 20_000
+	// parallelWrites is how many buckets are written, or created, at once.
+	parallelWrites = 16
+	writerIdle     = 2 * time.Minute
+)
+
+// Filing is records to file, and what to commit with them.
+type Filing struct {
+	Records []Record
+	// Hold puts the records in their partition's held bucket, not in the wheel.
+	Hold bool
+	// NotAfter, if set, makes the filing fail rather than commit later than that.
+	NotAfter time.Time
+	// With changes the state in the same commit.
+	With func(*State)
+}
+
+type filing struct {
+	Filing
+	result chan error
+}
+
+// File stores f's records in their buckets and commits them. After an error
+// either nothing is filed, or the Index is dead.
+func (x *Index) File(f Filing) error {
+	queued := &filing{f, make(chan error, 1)}
+	select {
+	case x.filings <- queued:
+		return <-queued.result
+	case <-x.life.Done():
+		return context.Cause(x.life)
+	}
+}
+
+// fileLoop files in rounds, each of all that waits. It alone moves the wheel's
+// time, and only between rounds, so a closed bucket has no write in flight.
+func (x *Index) fileLoop(ctx context.Context) error {
+	defer x.closeWriters(func(string, *writer) bool { return true })
+	if err := x.newEpoch(); err != nil {
+		return err
+	}
+	tick := time.NewTicker(x.tick())
+	defer tick.Stop()
+	for {
+		x.View(x.turn)
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-tick.C:
+			x.closeWriters(x.unneeded)
+		case first := <-x.filings:
+			round := x.gather(first)
+			err := x.fileRound(ctx, round)
+			for _, f := range round {
+				f.result <- err
+			}
+			if err != nil {
+				// The round may have left blocks whose numbers will be used again.
+				if err := x.newEpoch(); err != nil {
+					return err
+				}
+			}
+		}
+	}
+}
+
+func (x *Index) turn(s *State) { s.clock = max(s.clock, x.cluster.Now().UnixMilli()) }
+
+func (x *Index) newEpoch() error {
+	return x.Commit(func(s *State) { s.epoch++ })
+}
+
+func (x *Index) gather(first *filing) []*filing {
+	round := []*filing{first}
+	for records := len(first.Records); records < roundRecords; {
+		select {
+		case f := <-x.filings:
+			round, records = append(round, f), records+len(f.Records)
+		default:
+			return round
+		}
+	}
+	return round
+}
+
+// share is the part of a round that goes to one bucket.
+type share struct {
+	name    string
+	bucket  Bucket
+	isNew   bool
+	records []Record
+	blocks  []Block
+	writer  *writer
+}
+
+// fileRound keeps to this order: name new buckets in the journal, so that no
+// topic is ever an orphan; write the blocks; commit. A crash before the commit
+// leaves only blocks that do not count.
+func (x *Index) fileRound(ctx context.Context, round []*filing) error {
+	var shares map[string]*share
+	var stamp Block
+	x.View(func(s *State) {
+		s.clock++ // so that no two rounds have the same time
+		x.turn(s)
+		shares, stamp = x.place(s, round), Block{Epoch: s.epoch, FiledAt: s.clock}
+	})
+	if err := x.nameNew(shares); err != nil {
+		return err
+	}
+	var writes errgroup.Group
+	writes.SetLimit(parallelWrites)
+	for name, sh := range shares {
+		if x.writers[name] == nil {
+			x.writers[name] = new(writer)
+		}
+		sh.writer = x.writers[name]
+		writes.Go(func() error { return x.writeShare(ctx, sh, stamp) })
+	}
+	if err := writes.Wait(); err != nil {
+		return err
+	}
+	for _, f := range round {
+		if !f.NotAfter.IsZero() && x.cluster.Now().After(f.NotAfter) {
+			return errors.New("filing took so long that a message is nearly due")
+		}
+	}
+	return x.Commit(func(s *State) {
+		for name, sh := range shares {
+			s.Buckets.Update(name, func(b *Bucket) { *b = b.extended(stamp.Epoch, len(sh.blocks)) })
+			s.count(name, sh.records, 1)
+		}
+		for _, f := range round {
+			if f.With != nil {
+				f.With(s)
+			}
+		}
+	})
+}
+
+func (x *Index) place(s *State, round []*filing) map[string]*share {
+	shares := map[string]*share{}
+	shareOf := func(name string, fresh Bucket) *share {
+		if shares[name] == nil {
+			b, exists := s.Buckets.Get(name)
+			if !exists {
+				b = fresh
+			}
+			shares[name] = &share{name: name, bucket: b, isNew: !exists}
+		}
+		return shares[name]
+	}
+	w, now, bySpan := x.Wheel(), s.now(), map[wheel.Bucket]*share{}
+	for i, f := range round {
+		if f.Hold && len(f.Records) > 0 {
+			partition := f.Records[0].Topic
+			name := s.HeldBucket(partition)
+			if name == "" {
+				name = fmt.Sprintf("%sheld-%d-%d", bucketPrefix(x.shard), s.clock, i)
+			}
+			sh := shareOf(name, Bucket{HeldFor: partition, Span: wheel.Bucket{StartAt: now.UTC().Truncate(time.Second)}})
+			sh.records = append(sh.records, f.Records...)
+			continue
+		}
+		for _, r := range f.Records {
+			span := w.Place(r.Due(), now)
+			sh := bySpan[span]
+			if sh == nil {
+				sh = shareOf(bucketPrefix(x.shard)+span.String(), Bucket{Span: span})
+				bySpan[span] = sh
+			}
+			sh.records = append(sh.records, r)
+		}
+	}
+	return shares
+}
+
+func (x *Index) nameNew(shares map[string]*share) error {
+	fresh := map[string]Bucket{}
+	for name, sh := range shares {
+		if sh.isNew {
+			fresh[name] = sh.bucket
+		}
+	}
+	if len(fresh) == 0 {
+		return nil
+	}
+	return x.Commit(func(s *State) {
+		for name, b := range fresh {
+			s.Buckets.Set(name, b)
+		}
+	})
+}
+
+// split cuts a share into blocks of about limit bytes.
+func (sh *share) split(stamp Block, limit int) {
+	stamp.Number = sh.bucket.Blocks()
+	for rest := sh.records; len(rest) > 0; stamp.Number++ {
+		n, size := 1, rest[0].Size()+len(rest[0].Topic)
+		for ; n < len(rest); n++ {
+			if size += rest[n].Size(); rest[n].Topic != rest[n-1].Topic {
+				size += len(rest[n].Topic)
+			}
+			if size > limit {
+				break
+			}
+		}
+		stamp.Records, rest = rest[:n], rest[n:]
+		sh.blocks = append(sh.blocks, stamp)
+	}
+}
+
+func (x *Index) writeShare(ctx context.Context, sh *share, stamp Block) error {
+	producer, err := x.openWriter(ctx, sh)
+	if err != nil {
+		return fmt.Errorf("open bucket %s: %w", sh.name, err)
+	}
+	sh.split(stamp, min(blockTarget, producer.MaxSize()-blockOverhead))
+	entries := make([]wire.Outgoing, len(sh.blocks))
+	for i, b := range sh.blocks {
+		entries[i].Payload = b.encode()
+	}
+	receipts, err := producer.Send(ctx, entries)
+	for i, r := range receipts {
+		sh.blocks[i].At, err = r.ID, errors.Join(err, r.Err)
+	}
+	if err != nil {
+		return fmt.Errorf("write to bucket %s: %w", sh.name, err)
+	}
+	return nil
+}
+
+// writer is a bucket's producer, kept between rounds.
+type writer struct {
+	producer cluster.Producer
+	usedAt   time.Time
+}
+
+func (w *writer) close() {
+	if w.producer != nil {
+		w.producer.Close()
+		w.producer = nil
+	}
+}
+
+func (x *Index) openWriter(ctx context.Context, sh *share) (_ cluster.Producer, err error) {
+	w, topic := sh.writer, x.layout.topic(sh.name)
+	if w.usedAt = time.Now(); w.producer != nil && w.producer.Life().Err() == nil {
+		return w.producer, nil
+	}
+	w.close()
+	pub := wire.Publication{Topic: topic, Producer: x.owner, Lane: laneIndex}
+	// A bucket with blocks was made whole before, unless someone has deleted it.
+	if sh.bucket.Blocks() > 0 {
+		if w.producer, err = x.cluster.Produce(ctx, pub); !errors.Is(err, wire.ErrNotFound) {
+			return w.producer, err
+		}
+	}
+	if err := x.cluster.CreateTopic(ctx, topic, keeper, nil); err != nil {
+		return nil, err
+	}
+	w.producer, err = x.cluster.Produce(ctx, pub)
+	return w.producer, err
+}
+
+func (x *Index) unneeded(name string, w *writer) (yes bool) {
+	x.View(func(s *State) {
+		b, exists := s.Buckets.Get(name)
+		yes = !exists || x.Closed(s, b) || time.Since(w.usedAt) > writerIdle
+	})
+	return yes
+}
+
+func (x *Index) closeWriters(which func(string, *writer) bool) {
+	for name, w := range x.writers {
+		if which(name, w) {
+			w.close()
+			delete(x.writers, name)
+		}
+	}
+}

@@ -1,0 +1,136 @@
+package topics
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"tarry/internal/cluster"
+	"tarry/internal/names"
+	"tarry/internal/retry"
+	"tarry/wheel"
+)
+
+// Index is one shard's journal and buckets, in the hands of its owner.
+type Index struct {
+	*journal
+	layout  Layout
+	shard   int
+	owner   string
+	filings chan *filing
+	writers map[string]*writer // the filing goroutine's own
+}
+
+// Open makes owner the shard's owner and reads its journal. If the shard has an
+// owner, it fails with wire.ErrBusy, unless told to evict. The caller must call Run.
+func Open(ctx context.Context, c cluster.Cluster, l Layout, shard int, owner string, evict bool, log *zap.Logger) (*Index, error) {
+	j, err := openJournal(ctx, c, l.journal(shard), owner, evict, log)
+	if err != nil {
+		return nil, err
+	}
+	x := &Index{journal: j, layout: l, shard: shard, owner: owner, filings: make(chan *filing), writers: map[string]*writer{}}
+	if j.serial == 0 {
+		if err := x.checkNew(ctx); err != nil {
+			j.close(err)
+			return nil, err
+		}
+	}
+	return x, nil
+}
+
+// checkNew refuses to start afresh beside buckets whose journal was deleted.
+func (x *Index) checkNew(ctx context.Context) error {
+	all, err := x.cluster.Topics(ctx, x.layout.Namespace)
+	if i := slices.IndexFunc(all, func(t string) bool { return strings.HasPrefix(names.Local(t), bucketPrefix(x.shard)) }); i >= 0 {
+		return retry.Fatal(fmt.Errorf("%w: %s is empty, but its buckets, such as %s, exist", ErrDamaged, x.topic, all[i]))
+	}
+	return err
+}
+
+// Run writes the journal, files records and deletes finished buckets. It
+// returns when ctx ends or the shard is lost, and releases the shard.
+func (x *Index) Run(ctx context.Context) error {
+	g, ctx := errgroup.WithContext(ctx)
+	g.Go(func() error { return x.run(ctx) })
+	g.Go(func() error { return x.fileLoop(ctx) })
+	g.Go(func() error {
+		for {
+			if err := retry.Do(ctx, x.log, "could not delete a finished bucket", func() error { return x.deleteFinished(ctx) }); err != nil {
+				return err
+			}
+			if err := retry.Sleep(ctx, x.tick()); err != nil {
+				return err
+			}
+		}
+	})
+	return g.Wait()
+}
+
+// Shard returns the shard's number.
+func (x *Index) Shard() int { return x.shard }
+
+// Owns reports whether a business partition belongs to this shard.
+func (x *Index) Owns(partition string) bool { return x.layout.ShardOf(partition) == x.shard }
+
+// Wheel returns the index's wheel.
+func (x *Index) Wheel() wheel.Wheel { return x.layout.Wheel }
+
+// Fits reports whether a block can hold r.
+func (x *Index) Fits(r Record) bool {
+	return r.Size()+len(r.Topic)+blockOverhead <= x.producer.MaxSize()
+}
+
+// tick is how often the wheel's time moves when nothing is filed.
+func (x *Index) tick() time.Duration { return min(x.Wheel().Levels()[0]/8, time.Second) }
+
+// Ripe reports whether it is b's turn to be loaded or cascaded.
+func (x *Index) Ripe(s *State, b Bucket) bool {
+	if b.HeldFor != "" {
+		return b.Released
+	}
+	return x.Wheel().Ripe(b.Span, s.now())
+}
+
+// Closed reports whether b will get no more blocks.
+func (x *Index) Closed(s *State, b Bucket) bool {
+	if b.HeldFor != "" {
+		return b.Released
+	}
+	return x.Wheel().Closed(b.Span, s.now())
+}
+
+// deleteFinished deletes the buckets that are closed and whose every record the
+// journal has counted out.
+func (x *Index) deleteFinished(ctx context.Context) error {
+	var finished []string
+	x.View(func(s *State) {
+		for name, b := range s.Buckets.All() {
+			if x.Closed(s, b) && s.Remaining(name) == 0 {
+				finished = append(finished, name)
+			}
+		}
+	})
+	if finished == nil {
+		return nil
+	}
+	// Commit, delete, commit. The first makes the counts and the wheel's time
+	// durable, so that no successor wants the bucket or uses its name. A crash
+	// before the second only repeats the delete.
+	if err := x.Commit(func(*State) {}); err != nil {
+		return err
+	}
+	for _, name := range finished {
+		if err := x.cluster.DeleteTopic(ctx, x.layout.topic(name)); err != nil {
+			return err
+		}
+		if err := x.Commit(func(s *State) { s.dropBucket(name) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}

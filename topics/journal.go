@@ -1,0 +1,261 @@
+package topics
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"tarry/internal/cluster"
+	"tarry/internal/crew"
+	"tarry/internal/retry"
+	"tarry/internal/wire"
+	"tarry/internal/wire/pb"
+)
+
+const (
+	laneIndex wire.Lane = "index"
+	// A snapshot is due after this many entries, or this many bytes plus twice
+	// the last snapshot's. Both bound the time that a new owner spends reading.
+	snapshotEntries = 1000
+	snapshotBytes   = 1 << 20
+	replayWindow    = 1000
+	// readPatience is how long a broker may take to send what it is known to have.
+	readPatience = 10 * time.Second
+)
+
+// journal is a shard's log and the State that it adds up to. One write is in
+// flight at a time, and carries every change made while the last one was.
+type journal struct {
+	cluster  cluster.Cluster
+	topic    string
+	log      *zap.Logger
+	producer cluster.Producer
+	// life ends when the journal can take no more writes.
+	life context.Context
+	end  context.CancelCauseFunc
+
+	wanted    chan struct{}
+	committed crew.Bell
+
+	// The writer's own.
+	serial                   uint64
+	entries, bytes, snapshot int
+
+	mu    sync.Mutex
+	state *State
+	// Closed when the changes being gathered, and those in flight, are durable.
+	gathering, inFlight chan struct{}
+}
+
+// openJournal takes the lock and reads the journal. Without evict it fails with
+// wire.ErrBusy if the shard has an owner.
+func openJournal(ctx context.Context, c cluster.Cluster, topic, owner string, evict bool, log *zap.Logger) (*journal, error) {
+	access := pb.Producer_Exclusive
+	if evict {
+		access = pb.Producer_ExclusiveWithFencing
+	}
+	producer, err := c.Produce(ctx, wire.Publication{Topic: topic, Producer: owner, Access: access, Lane: laneIndex})
+	if err != nil {
+		return nil, err
+	}
+	j := &journal{cluster: c, topic: topic, log: log, producer: producer, wanted: make(chan struct{}, 1)}
+	j.life, j.end = context.WithCancelCause(producer.Life())
+	if err := j.read(ctx); err != nil {
+		j.close(err)
+		return nil, fmt.Errorf("read %s: %w", topic, err)
+	}
+	return j, nil
+}
+
+func (j *journal) close(cause error) {
+	j.end(cause)
+	j.producer.Close()
+}
+
+// read replays the journal. It writes an entry first and reads up to that,
+// because what a broker says of a topic's end cannot be trusted.
+func (j *journal) read(ctx context.Context) error {
+	end, err := j.send(ctx, entry{}.encode())
+	if err != nil {
+		return err
+	}
+	cursors, err := j.cluster.Cursors(ctx, j.topic)
+	if err != nil {
+		return err
+	}
+	read := wire.Earliest
+	if cursor, kept := cursors[keeper]; kept && end.After(cursor.Acked) {
+		read = cursor.Acked
+	}
+	reader, err := j.cluster.Subscribe(ctx, cluster.Reader(j.topic, read, replayWindow))
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	r := replay{state: new(State)}
+	for end.After(read) {
+		messages, err := receive(ctx, reader, readPatience)
+		if err != nil {
+			return err
+		}
+		for _, m := range messages {
+			read = m.ID
+			j.entries, j.bytes = j.entries+1, j.bytes+len(m.Payload)
+			e, err := decodeEntry(m.Payload)
+			if errors.Is(err, ErrDamaged) {
+				r.state, r.partial = nil, nil
+			} else if err != nil {
+				return err
+			} else {
+				r.add(e)
+			}
+		}
+	}
+	if r.state == nil {
+		return retry.Fatal(fmt.Errorf("%w: entries are unreadable or missing, and no snapshot follows them", ErrDamaged))
+	}
+	j.state, j.serial = r.state, r.serial
+	return nil
+}
+
+var errSilent = errors.New("the broker sent nothing in time")
+
+func receive(ctx context.Context, reader cluster.Consumer, patience time.Duration) ([]wire.Message, error) {
+	soon, cancel := context.WithTimeoutCause(ctx, patience, errSilent)
+	defer cancel()
+	messages, err := reader.Receive(soon, 0)
+	if err != nil && soon.Err() != nil {
+		err = context.Cause(soon)
+	}
+	return messages, err
+}
+
+func (j *journal) send(ctx context.Context, data []byte) (wire.ID, error) {
+	receipts, err := j.producer.Send(ctx, []wire.Outgoing{{Payload: data}})
+	if err != nil {
+		return wire.ID{}, err
+	}
+	return receipts[0].ID, receipts[0].Err
+}
+
+func (j *journal) write(ctx context.Context, e entry) (wire.ID, error) {
+	j.serial++
+	e.Serial = j.serial
+	data := e.encode()
+	j.entries, j.bytes = j.entries+1, j.bytes+len(data)
+	return j.send(ctx, data)
+}
+
+// run writes commits until one fails, the lock is lost or ctx ends.
+func (j *journal) run(ctx context.Context) (err error) {
+	defer func() { j.close(err) }()
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-j.life.Done():
+			return fmt.Errorf("lost %s: %w", j.topic, context.Cause(j.life))
+		case <-j.wanted:
+			if err := j.flush(ctx); err != nil {
+				return fmt.Errorf("write %s: %w", j.topic, err)
+			}
+		}
+	}
+}
+
+func (j *journal) flush(ctx context.Context) error {
+	var snapshot []entry
+	j.mu.Lock()
+	changes, done := j.state.take(false), j.gathering
+	j.gathering, j.inFlight = nil, done
+	if j.entries >= snapshotEntries || j.bytes >= snapshotBytes+2*j.snapshot {
+		snapshot = j.state.snapshot()
+	}
+	j.mu.Unlock()
+
+	before, err := j.write(ctx, changes)
+	if err != nil {
+		return err
+	}
+	close(done)
+	j.committed.Ring()
+	if snapshot == nil {
+		return nil
+	}
+	j.bytes = 0
+	for _, part := range snapshot {
+		if _, err := j.write(ctx, part); err != nil {
+			return err
+		}
+	}
+	j.entries, j.bytes, j.snapshot = 0, 0, j.bytes
+	if err := j.trim(ctx, before); err != nil {
+		j.log.Warn("could not trim the journal; the next snapshot will", zap.Error(err))
+	}
+	return nil
+}
+
+// trim attaches as Failover, which a frozen owner's consumer cannot block.
+func (j *journal) trim(ctx context.Context, through wire.ID) error {
+	consumer, err := j.cluster.Subscribe(ctx, wire.Subscription{
+		Topic: j.topic, Name: keeper, Consumer: keeper, Type: pb.Subscribe_Failover, FromEarliest: true, Lane: laneIndex,
+	})
+	if err != nil {
+		return err
+	}
+	defer consumer.Close()
+	return consumer.AckThrough(through)
+}
+
+// View shows look the state, including changes that are not yet durable.
+func (j *journal) View(look func(*State)) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	look(j.state)
+}
+
+// Settle is View, and then waits until all that look saw is durable.
+func (j *journal) Settle(look func(*State)) error {
+	j.mu.Lock()
+	look(j.state)
+	done := j.gathering
+	if done == nil {
+		done = j.inFlight
+	}
+	j.mu.Unlock()
+	return j.await(done)
+}
+
+// Commit changes the state and waits until that is durable. It always writes,
+// so success proves that this instance owned the shard after the call began.
+// After an error the Index is dead.
+func (j *journal) Commit(change func(*State)) error {
+	j.mu.Lock()
+	change(j.state)
+	if j.gathering == nil {
+		j.gathering = make(chan struct{})
+		j.wanted <- struct{}{} // the last one was taken before gathering became nil
+	}
+	done := j.gathering
+	j.mu.Unlock()
+	return j.await(done)
+}
+
+func (j *journal) await(done chan struct{}) error {
+	if done == nil {
+		return nil
+	}
+	select {
+	case <-done:
+		return nil
+	case <-j.life.Done():
+		return fmt.Errorf("commit to %s: %w", j.topic, context.Cause(j.life))
+	}
+}
+
+// Committed returns a channel that is closed after the next commit.
+func (j *journal) Committed() <-chan struct{} { return j.committed.Next() }

@@ -1,0 +1,121 @@
+package topics
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"strconv"
+	"strings"
+	"time"
+
+	"tarry/internal/cluster"
+	"tarry/internal/names"
+	"tarry/internal/retry"
+	"tarry/internal/wire"
+	"tarry/wheel"
+)
+
+const (
+	// formatVersion is the newest format that this build reads, and the one it writes.
+	formatVersion = 1
+	// keeper is the subscription that stops the broker trimming an index topic.
+	keeper = "tarry-keep"
+
+	propertyFormat = "tarry.format"
+	propertyLevels = "tarry.levels"
+	propertyShards = "tarry.shards"
+)
+
+func errNewer(what string, version int) error {
+	return retry.Fatal(fmt.Errorf("%s has format %d, and this tarry reads up to %d: upgrade tarry", what, version, formatVersion))
+}
+
+// Layout is the shape of an index. It is fixed when the index is made.
+type Layout struct {
+	Namespace string
+	Wheel     wheel.Wheel
+	Shards    int
+}
+
+// ShardOf returns the shard that a business partition belongs to.
+func (l Layout) ShardOf(partition string) int {
+	h := fnv.New32a()
+	whole, index := names.Split(partition)
+	_, _ = h.Write([]byte(whole))
+	// A topic's partitions go round the shards, so that they spread evenly.
+	return int((uint64(h.Sum32()) + uint64(max(index, 0))) % uint64(l.Shards))
+}
+
+// Members is the topic on which instances tell each other that they are alive.
+func (l Layout) Members() string { return l.topic("members") }
+
+func (l Layout) topic(local string) string { return names.In(l.Namespace, local) }
+func (l Layout) journal(shard int) string  { return l.topic("journal-" + strconv.Itoa(shard)) }
+
+func bucketPrefix(shard int) string { return "bucket-" + strconv.Itoa(shard) + "-" }
+
+func levelsText(levels []time.Duration) string {
+	widths := make([]string, len(levels))
+	for i, width := range levels {
+		widths[i] = wheel.Width(width)
+	}
+	return strings.Join(widths, ",")
+}
+
+func (l Layout) properties() map[string]string {
+	return map[string]string{
+		propertyFormat: strconv.Itoa(formatVersion),
+		propertyLevels: levelsText(l.Wheel.Levels()),
+		propertyShards: strconv.Itoa(l.Shards),
+	}
+}
+
+// Prepare makes the index, or finds it ready. If the stored index contradicts
+// l it changes nothing, and the error is retry.Fatal.
+func (l Layout) Prepare(ctx context.Context, c cluster.Cluster) error {
+	if err := l.check(ctx, c); err != nil && !errors.Is(err, wire.ErrNotFound) {
+		return err
+	}
+	if err := c.PrepareNamespace(ctx, l.Namespace); err != nil {
+		return fmt.Errorf("prepare index namespace %s: %w", l.Namespace, err)
+	}
+	for shard := range l.Shards {
+		if err := c.CreateTopic(ctx, l.journal(shard), keeper, l.properties()); err != nil {
+			return err
+		}
+		// Another instance may have made the index first.
+		if shard == 0 {
+			if err := l.check(ctx, c); err != nil {
+				return err
+			}
+		}
+	}
+	return c.CreateTopic(ctx, l.Members(), "", nil)
+}
+
+func (l Layout) check(ctx context.Context, c cluster.Cluster) error {
+	stored, err := c.Properties(ctx, l.journal(0))
+	if err != nil {
+		return err
+	}
+	version, err := strconv.Atoi(stored[propertyFormat])
+	if err != nil {
+		return retry.Fatal(fmt.Errorf("%s was not made by tarry: choose another index namespace", l.journal(0)))
+	}
+	if version > formatVersion {
+		return errNewer("the index in "+l.Namespace, version)
+	}
+	var problems []error
+	wanted := l.properties()
+	for _, key := range []string{propertyLevels, propertyShards} {
+		if setting := strings.TrimPrefix(key, "tarry."); stored[key] != wanted[key] {
+			problems = append(problems, fmt.Errorf("%s: %s contradicts the index in %s, which was made with %s",
+				setting, wanted[key], l.Namespace, stored[key]))
+		}
+	}
+	if problems != nil {
+		return retry.Fatal(errors.Join(problems...))
+	}
+	return nil
+}

@@ -1,0 +1,126 @@
+package topics
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+
+	"tarry/internal/cluster"
+	"tarry/internal/wire"
+)
+
+const (
+	readWindow = 500
+	// readRecords is where Next stops adding blocks.
+	readRecords = 10_000
+	// endPatience is how long a reader waits before asking if a block is missing.
+	endPatience = 2 * time.Second
+)
+
+// Reader reads a bucket's committed blocks, each once and in order. It is for
+// one goroutine.
+type Reader struct {
+	x        *Index
+	name     string
+	position Position
+	consumer cluster.Consumer
+	received []wire.Message
+	seen     wire.ID
+}
+
+// Read returns a reader of the blocks after a position. It attaches when first
+// it has something to read.
+func (x *Index) Read(bucket string, after Position) *Reader {
+	r := &Reader{x: x, name: bucket, position: after, seen: after.At}
+	if after.Blocks == 0 {
+		r.seen = wire.Earliest
+	}
+	return r
+}
+
+// Position is the place after the blocks that Next has returned.
+func (r *Reader) Position() Position { return r.position }
+
+// Close detaches the reader.
+func (r *Reader) Close() {
+	if r.consumer != nil {
+		r.consumer.Close()
+	}
+}
+
+// Next returns some blocks, or none if it has returned all that are committed.
+// It passes over a block that is damaged or missing, and marks the bucket. If
+// that is the last one, it fails with ErrDamaged. After an error, Close.
+func (r *Reader) Next(ctx context.Context) ([]Block, error) {
+	var b Bucket
+	r.x.View(func(s *State) { b, _ = s.Buckets.Get(r.name) })
+	var blocks []Block
+	for records := 0; r.position.Blocks < b.Blocks() && records < readRecords; {
+		if len(r.received) == 0 {
+			if blocks != nil {
+				break
+			}
+			if err := r.receive(ctx); err != nil {
+				return nil, fmt.Errorf("read bucket %s: %w", r.name, err)
+			}
+		}
+		m := r.received[0]
+		r.received[0], r.received, r.seen = wire.Message{}, r.received[1:], m.ID
+		block, err := decodeBlock(m.Payload)
+		if err != nil && !errors.Is(err, ErrDamaged) {
+			return nil, fmt.Errorf("read bucket %s: %w", r.name, err)
+		}
+		// Whether a damaged entry was one that counts shows in the next number.
+		if err != nil || !b.commits(block) || block.Number < r.position.Blocks {
+			continue
+		}
+		if block.Number > r.position.Blocks {
+			if err := r.reportDamage(); err != nil {
+				return nil, err
+			}
+		}
+		block.At = m.ID
+		r.position = Position{block.Number + 1, m.ID}
+		blocks, records = append(blocks, block), records+len(block.Records)
+	}
+	return blocks, nil
+}
+
+func (r *Reader) receive(ctx context.Context) (err error) {
+	topic := r.x.layout.topic(r.name)
+	if r.consumer == nil {
+		r.consumer, err = r.x.cluster.Subscribe(ctx, cluster.Reader(topic, r.seen, readWindow))
+	}
+	if err == nil {
+		r.received, err = receive(ctx, r.consumer, endPatience)
+	}
+	missing := errors.Is(err, wire.ErrNotFound)
+	if errors.Is(err, errSilent) {
+		var end wire.ID
+		if end, err = r.x.cluster.End(ctx, topic); err != nil {
+			return err
+		}
+		if missing = end.Entry < 0 || !end.After(r.seen); !missing {
+			r.received, err = receive(ctx, r.consumer, readPatience)
+		}
+	}
+	if missing {
+		return errors.Join(fmt.Errorf("%w: block %d is unreadable or missing", ErrDamaged, r.position.Blocks), r.reportDamage())
+	}
+	return err
+}
+
+func (r *Reader) reportDamage() error {
+	return r.x.Commit(func(s *State) {
+		// A bucket that has just been finished and deleted is not damaged.
+		if b, exists := s.Buckets.Get(r.name); exists && !b.Damaged && s.Remaining(r.name) > 0 {
+			r.x.log.Error("a block is unreadable or missing: its bucket is kept, and the other blocks are delivered",
+				zap.String("bucket", r.name), zap.Uint32("block", r.position.Blocks))
+			b.Damaged = true
+			s.Buckets.Set(r.name, b)
+		}
+	})
+}
