@@ -1,0 +1,136 @@
+// Package discover finds the business partitions that the settings name, as they
+// come and go. It creates nothing. All methods are safe for concurrent use.
+package discover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/time/rate"
+
+	"tarry/internal/cluster"
+	"tarry/internal/crew"
+	"tarry/internal/names"
+	"tarry/internal/retry"
+	"tarry/internal/wire"
+)
+
+const every = 3 * time.Second
+
+// Selection says which topics to serve.
+type Selection struct {
+	Topics, Namespaces []string
+	// Include and Exclude choose among a namespace's topics, by short or full name.
+	Include, Exclude []*regexp.Regexp
+}
+
+// Chooses reports whether a partition in one of the namespaces is to be served.
+func (s Selection) Chooses(partition string) bool {
+	topic, _ := names.Split(partition)
+	matches := func(p *regexp.Regexp) bool { return p.MatchString(names.Local(topic)) || p.MatchString(topic) }
+	return !names.System(partition) && !slices.ContainsFunc(s.Exclude, matches) &&
+		(len(s.Include) == 0 || slices.ContainsFunc(s.Include, matches))
+}
+
+// Found is what exists of a Selection. Its maps are never changed.
+type Found struct {
+	// Partitions has true for those that appeared while the Finder was running.
+	Partitions map[string]bool
+	// Missing has the topics and namespaces that yield nothing, and why.
+	Missing map[string]error
+	// Complete is true once every topic and namespace has had an answer.
+	Complete bool
+}
+
+// Finder follows a Selection.
+type Finder struct {
+	cluster   cluster.Cluster
+	selection Selection
+	log       *zap.Logger
+	warnings  rate.Sometimes
+	changed   crew.Bell
+	listed    map[string][]string // by topic or namespace, as last answered
+
+	mu    sync.Mutex
+	found Found
+}
+
+// New returns a Finder that has found nothing yet.
+func New(c cluster.Cluster, s Selection, log *zap.Logger) *Finder {
+	return &Finder{cluster: c, selection: s, log: log, warnings: rate.Sometimes{Interval: time.Minute}, listed: map[string][]string{}}
+}
+
+// Found returns what exists, and a channel that is closed when that changes.
+func (f *Finder) Found() (Found, <-chan struct{}) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.found, f.changed.Next()
+}
+
+// Run looks until ctx ends.
+func (f *Finder) Run(ctx context.Context) error {
+	for {
+		if err := retry.Do(ctx, f.log, "could not list topics", func() error { return f.Look(ctx) }); err != nil {
+			return err
+		}
+		if err := retry.Sleep(ctx, every); err != nil {
+			return err
+		}
+	}
+}
+
+// Look brings Found up to date. A name that gets no answer keeps its last one.
+// Only one Look may run at a time.
+func (f *Finder) Look(ctx context.Context) (errs error) {
+	before, _ := f.Found()
+	found := Found{Partitions: map[string]bool{}, Missing: map[string]error{}, Complete: true}
+	for i, name := range slices.Concat(f.selection.Topics, f.selection.Namespaces) {
+		last, answered := f.listed[name]
+		partitions, err := f.list(ctx, name, i >= len(f.selection.Topics))
+		switch {
+		case err == nil || errors.Is(err, wire.ErrNotFound):
+			f.listed[name] = partitions
+		case errors.Is(err, wire.ErrDenied):
+			partitions = last
+			f.warnings.Do(func() { f.log.Warn("declining "+name, zap.Error(err)) })
+		default:
+			partitions, errs = last, errors.Join(errs, err)
+			found.Complete = found.Complete && answered
+		}
+		if len(partitions) == 0 && err != nil {
+			found.Missing[name] = err
+		}
+		for _, p := range partitions {
+			appeared, known := before.Partitions[p]
+			found.Partitions[p] = appeared || !known && answered
+		}
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.found = found; !maps.Equal(found.Partitions, before.Partitions) {
+		f.changed.Ring()
+	}
+	return errs
+}
+
+func (f *Finder) list(ctx context.Context, name string, isNamespace bool) (partitions []string, err error) {
+	grant := "the produce and consume grants on the topic"
+	if isNamespace {
+		grant = "the produce and consume grants on the namespace"
+		partitions, err = f.cluster.Topics(ctx, name)
+		partitions = slices.DeleteFunc(partitions, func(p string) bool { return !f.selection.Chooses(p) })
+	} else if partitions, err = f.cluster.Partitions(ctx, name); err == nil && len(partitions) == 0 {
+		err = fmt.Errorf("%w: the topic does not exist yet", wire.ErrNotFound)
+	}
+	if errors.Is(err, wire.ErrDenied) {
+		err = fmt.Errorf("tarry's role needs %s: %w", grant, err)
+	}
+	return partitions, err
+}

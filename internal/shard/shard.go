@@ -1,0 +1,206 @@
+// Package shard decides which instance owns each shard, and runs the owned ones.
+//
+// It guarantees that a shard has at most one owner, because owning it is holding
+// its journal's exclusive producer, and that an owner starts from the journal
+// alone. So there is one way to recover: on any fault that the parts cannot mend
+// themselves, stop them all and take the shard again. Pulsar is the only
+// coordinator.
+package shard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+
+	"tarry/indexer"
+	"tarry/internal/admit"
+	"tarry/internal/cluster"
+	"tarry/internal/discover"
+	"tarry/internal/retry"
+	"tarry/internal/store"
+	"tarry/internal/tally"
+	"tarry/internal/watch"
+	"tarry/internal/wire"
+	"tarry/rewriter"
+	"tarry/topics"
+)
+
+const (
+	tryEvery = 250 * time.Millisecond
+	// A shard that no one has claimed this long is tried for by every member.
+	orphanAfter = 4 * time.Second
+	// An owner that holds the lock but has been silent this long is evicted.
+	evictAfter = 10 * time.Second
+	// A shard is handed over when it has fallen to another member this long, and
+	// not within keepOrphan of having been taken because that member did not.
+	handOverAfter = 3 * time.Second
+	keepOrphan    = time.Minute
+	// looksPerSecond bounds the polling of idle partitions, however many there are.
+	looksPerSecond = 10
+)
+
+var errHandOver = errors.New("it falls to another instance")
+
+// Options are what a Manager needs.
+type Options struct {
+	Self    Member
+	Cluster cluster.Cluster
+	Layout  topics.Layout
+	Store   *store.Store
+	Finder  *discover.Finder
+	Tally   *tally.Tally
+	Log     *zap.Logger
+
+	SharedSubscriptions []string
+	UnloadAbove         int64
+	CatchUpRate         int
+}
+
+// Shard is the running parts of one shard that this instance owns.
+type Shard struct {
+	Index    *topics.Index
+	Gate     *admit.Gate
+	Watcher  *watch.Watcher
+	Indexer  *indexer.Indexer
+	Rewriter *rewriter.Rewriter
+}
+
+// Manager competes for every shard. Its methods are safe for concurrent use.
+type Manager struct {
+	o      Options
+	roster *roster
+	budget *rewriter.Budget
+	looks  *rate.Limiter
+
+	mu    sync.Mutex
+	owned map[int]*Shard
+}
+
+// NewManager returns a Manager that owns nothing yet.
+func NewManager(o Options) *Manager {
+	return &Manager{
+		o: o, roster: newRoster(o.Self), owned: map[int]*Shard{},
+		budget: rewriter.NewBudget(o.CatchUpRate), looks: rate.NewLimiter(looksPerSecond, looksPerSecond),
+	}
+}
+
+// Members returns the live instances, this one included, oldest first.
+func (m *Manager) Members() []Member { return m.roster.live() }
+
+// Owned returns a shard if this instance owns it, or nil.
+func (m *Manager) Owned(shard int) *Shard {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.owned[shard]
+}
+
+// Run works until ctx ends or a fault is fatal. The layout must be prepared.
+func (m *Manager) Run(ctx context.Context) error {
+	// Heartbeats outlast the shards, so that the last one finds them free.
+	beating, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var beats sync.WaitGroup
+	defer beats.Wait()
+	defer stop()
+	beats.Go(func() {
+		_ = retry.Do(beating, m.o.Log, "could not reach the other instances", func() error {
+			err := m.roster.converse(beating, m.o.Cluster, m.o.Layout.Members())
+			if errors.Is(err, wire.ErrNotFound) {
+				err = errors.Join(err, m.o.Cluster.CreateTopic(beating, m.o.Layout.Members(), "", nil))
+			}
+			return err
+		})
+	})
+
+	g, ctx := errgroup.WithContext(ctx)
+	for shard := range m.o.Layout.Shards {
+		log := m.o.Log.With(zap.Int("shard", shard))
+		g.Go(func() error {
+			for {
+				if err := retry.Do(ctx, log, "could not run the shard", func() error { return m.try(ctx, shard, log) }); err != nil {
+					return err
+				}
+				if err := retry.Sleep(ctx, tryEvery); err != nil {
+					return err
+				}
+			}
+		})
+	}
+	return g.Wait()
+}
+
+// try takes the shard if it should and can, and runs it until it is lost.
+func (m *Manager) try(ctx context.Context, shard int, log *zap.Logger) error {
+	mine, unclaimed := m.roster.mine(shard), m.roster.unclaimedFor(shard)
+	if !mine && unclaimed < orphanAfter {
+		return nil
+	}
+	index, err := topics.Open(ctx, m.o.Cluster, m.o.Layout, shard, m.o.Self.ID, false, log)
+	// The others wait longer, so that they do not evict one another.
+	if errors.Is(err, wire.ErrBusy) && (mine && unclaimed > evictAfter || unclaimed > 2*evictAfter) {
+		log.Warn("evicting the shard's owner, which has been silent", zap.Duration("for", unclaimed))
+		index, err = topics.Open(ctx, m.o.Cluster, m.o.Layout, shard, m.o.Self.ID, true, log)
+	}
+	if errors.Is(err, wire.ErrBusy) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	log.Info("took the shard")
+	keep := handOverAfter
+	if !mine {
+		keep = keepOrphan
+	}
+	if err = m.own(ctx, index, keep, log); errors.Is(err, errHandOver) {
+		log.Info("handed the shard over")
+		return nil
+	}
+	return fmt.Errorf("shard %d: %w", shard, err)
+}
+
+// own runs a shard's parts until one of them fails, for at least keep otherwise.
+func (m *Manager) own(parent context.Context, index *topics.Index, keep time.Duration, log *zap.Logger) error {
+	o, queue := m.o, m.o.Store.NewQueue()
+	s := &Shard{Index: index, Gate: admit.New(o.Cluster, index, o.SharedSubscriptions, log)}
+	s.Watcher = watch.New(o.Cluster, s.Gate, m.looks, o.UnloadAbove, log)
+	s.Indexer = &indexer.Indexer{Cluster: o.Cluster, Index: index, Gate: s.Gate, Watcher: s.Watcher, Finder: o.Finder, Tally: o.Tally, Log: log}
+	s.Rewriter = &rewriter.Rewriter{
+		Cluster: o.Cluster, Index: index, Queue: queue, Gate: s.Gate, Watcher: s.Watcher, Budget: m.budget, Tally: o.Tally, Log: log,
+	}
+	m.setOwned(index.Shard(), s)
+	g, ctx := errgroup.WithContext(parent)
+	for _, run := range []func(context.Context) error{index.Run, s.Watcher.Run, s.Indexer.Run, s.Rewriter.Run} {
+		g.Go(func() error { return run(ctx) })
+	}
+	g.Go(func() error { return m.awaitHandOver(ctx, index.Shard(), keep) })
+	err := g.Wait()
+	m.setOwned(index.Shard(), nil)
+	if parent.Err() == nil {
+		err = errors.Join(err, queue.Drop())
+	}
+	return err
+}
+
+func (m *Manager) setOwned(shard int, s *Shard) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.owned[shard] = s
+	m.roster.setOwned(shard, s != nil)
+}
+
+func (m *Manager) awaitHandOver(ctx context.Context, shard int, keep time.Duration) error {
+	for until := time.Now().Add(keep); time.Now().Before(until); {
+		if err := retry.Sleep(ctx, tryEvery); err != nil {
+			return err
+		}
+		if m.roster.mine(shard) {
+			until = time.Now().Add(handOverAfter)
+		}
+	}
+	return errHandOver
+}

@@ -1,0 +1,139 @@
+// Package store keeps on local disk, in Badger, what would not fit in memory.
+//
+// It holds only what can be rebuilt from Pulsar, so deleting the data directory
+// loses nothing, and its memory does not grow with what it holds. All methods
+// are safe for concurrent use.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/dgraph-io/badger/v4"
+	"github.com/dgraph-io/badger/v4/options"
+	"github.com/gofrs/flock"
+	"golang.org/x/sys/unix"
+
+	"tarry/internal/retry"
+)
+
+// leastFree is the disk space below which the store refuses to write. Badger
+// maps its files, so on a full disk it would crash in place of failing.
+const leastFree = 128 << 20
+
+// Store is a data directory.
+type Store struct {
+	dir    string
+	lock   *flock.Flock
+	loaded *badger.DB
+	// Dropping a prefix makes Badger refuse writes, so writers hold this shared.
+	dropping sync.RWMutex
+	prefixes atomic.Uint32
+}
+
+// Open locks dir and starts it afresh. An empty dir keeps everything in memory.
+func Open(dir string) (_ *Store, err error) {
+	s := &Store{dir: dir}
+	if err := s.open(); err != nil {
+		return nil, errors.Join(fmt.Errorf("data directory %s: %w", dir, err), s.Close())
+	}
+	return s, nil
+}
+
+func (s *Store) open() (err error) {
+	if s.dir != "" {
+		if err := os.MkdirAll(s.dir, 0o700); err != nil {
+			return err
+		}
+		s.lock = flock.New(filepath.Join(s.dir, "tarry.lock"))
+		if locked, err := s.lock.TryLock(); err != nil {
+			return err
+		} else if !locked {
+			return errors.New("another tarry is using it: give each its own --data-dir")
+		}
+	}
+	s.loaded, err = s.openEmpty("tarry-loaded")
+	return err
+}
+
+func (s *Store) openEmpty(name string) (*badger.DB, error) {
+	o := badger.DefaultOptions("").WithInMemory(true).WithMemTableSize(1 << 20).WithValueThreshold(64 << 10)
+	if s.dir != "" {
+		dir := filepath.Join(s.dir, name)
+		if err := errors.Join(os.RemoveAll(dir), s.checkSpace()); err != nil {
+			return nil, err
+		}
+		o = badger.DefaultOptions(dir).WithMemTableSize(4 << 20).WithValueThreshold(16 << 10)
+	}
+	// Badger's defaults would take some 600 MB. With no compression it needs no
+	// cache: tables are read from the page cache, which the kernel can reclaim.
+	return badger.Open(o.WithLogger(nil).WithMetricsEnabled(false).WithDetectConflicts(false).
+		WithNumMemtables(2).WithNumCompactors(2).WithCompression(options.None).WithBlockCacheSize(0).
+		WithValueLogFileSize(64 << 20))
+}
+
+// checkSpace fails fatally: tarry must exit so that a standby takes over.
+func (s *Store) checkSpace() error {
+	if s.dir == "" {
+		return nil
+	}
+	var fs unix.Statfs_t
+	if err := unix.Statfs(s.dir, &fs); err != nil {
+		return retry.Fatal(fmt.Errorf("data directory %s: %w", s.dir, err))
+	}
+	if free := fs.Bavail * uint64(fs.Bsize); free < leastFree {
+		return retry.Fatal(fmt.Errorf("the disk that holds %s is full: %d MiB are free, and tarry needs %d", s.dir, free>>20, leastFree>>20))
+	}
+	return nil
+}
+
+// write applies what fill adds to a batch.
+func (s *Store) write(fill func(*badger.WriteBatch) error) error {
+	if err := s.checkSpace(); err != nil {
+		return err
+	}
+	s.dropping.RLock()
+	defer s.dropping.RUnlock()
+	batch := s.loaded.NewWriteBatch()
+	defer batch.Cancel()
+	err := fill(batch)
+	if err == nil {
+		err = batch.Flush()
+	}
+	return s.fatal(err)
+}
+
+// fatal marks a Badger error. Only a restart, which empties the store, mends one.
+func (s *Store) fatal(err error) error {
+	if err == nil {
+		return nil
+	}
+	return retry.Fatal(fmt.Errorf("data directory %s: %w", s.dir, err))
+}
+
+// Run frees the space of large deleted values until ctx ends.
+func (s *Store) Run(ctx context.Context) error {
+	for retry.Sleep(ctx, time.Minute) == nil {
+		for ctx.Err() == nil && s.loaded.RunValueLogGC(0.5) == nil {
+			continue
+		}
+	}
+	return ctx.Err()
+}
+
+// Close unlocks the directory.
+func (s *Store) Close() (err error) {
+	if s.loaded != nil {
+		err = s.loaded.Close()
+	}
+	if s.lock != nil {
+		err = errors.Join(err, s.lock.Close())
+	}
+	return err
+}

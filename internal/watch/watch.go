@@ -1,0 +1,273 @@
+// Package watch keeps the broker's own delay index from stranding copies.
+//
+// A claim does not take the original out of that index. On default settings,
+// 50,000 such entries in due order make the broker stop reading the partition
+// until the first of them is due. So this package checks that copies are read
+// in time, and unloads a partition that is stuck, which empties the index. It
+// also looks at each partition now and then, so that types are seen and status
+// is current. All methods are safe for concurrent use.
+package watch
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/time/rate"
+
+	"tarry/internal/admit"
+	"tarry/internal/cluster"
+	"tarry/internal/crew"
+	"tarry/internal/retry"
+	"tarry/internal/wire"
+)
+
+const (
+	lookEvery  = 3 * time.Second
+	checkEvery = 700 * time.Millisecond
+	// A copy should be in the broker's index by this long before it is due.
+	readAhead = 4 * time.Second
+	// stuckChecks is how many checks in a row must find no progress.
+	stuckChecks = 3
+	// With fewer entries in the index than this, a pause is not the cause.
+	fewestDelayed = 1000
+	unloadPause   = 10 * time.Second
+)
+
+// Watcher watches one shard's partitions.
+type Watcher struct {
+	cluster     cluster.Cluster
+	gate        *admit.Gate
+	pace        *rate.Limiter
+	unloadAbove int64
+	log         *zap.Logger
+
+	workers crew.Crew
+	changed crew.Bell
+
+	mu         sync.Mutex
+	partitions map[string]*partition
+}
+
+type partition struct {
+	topic string
+	wrote crew.Bell
+	// Guarded by Watcher.mu.
+	unread  []copies
+	unloads int64
+	// The partition's goroutine's own.
+	still      map[string]standstill
+	unloadedAt time.Time
+}
+
+// copies are those through a position, the first of them due at a time.
+type copies struct {
+	through wire.ID
+	dueAt   time.Time
+}
+
+type standstill struct {
+	at     wire.ID
+	checks int
+}
+
+// New returns a Watcher. pace limits the looks that nothing waits for. If
+// unloadAbove is not 0, a partition with more stale entries is unloaded too.
+func New(c cluster.Cluster, gate *admit.Gate, pace *rate.Limiter, unloadAbove int64, log *zap.Logger) *Watcher {
+	return &Watcher{cluster: c, gate: gate, pace: pace, unloadAbove: unloadAbove, log: log, partitions: map[string]*partition{}}
+}
+
+// Follow starts watching a partition, until it is deleted.
+func (w *Watcher) Follow(topic string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.follow(topic)
+}
+
+func (w *Watcher) follow(topic string) *partition {
+	if w.partitions[topic] == nil {
+		w.partitions[topic] = &partition{topic: topic}
+		w.changed.Ring()
+	}
+	return w.partitions[topic]
+}
+
+// Wrote notes copies through a position, the first of them due at dueAt.
+func (w *Watcher) Wrote(topic string, through wire.ID, dueAt time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	p := w.follow(topic)
+	if n := len(p.unread); n >= 100 { // no one is consuming
+		p.unread[n-1].through = through
+		return
+	}
+	p.unread = append(p.unread, copies{through, dueAt})
+	p.wrote.Ring()
+}
+
+// Unloads is how often the Watcher has unloaded a partition.
+func (w *Watcher) Unloads(topic string) int64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if p := w.partitions[topic]; p != nil {
+		return p.unloads
+	}
+	return 0
+}
+
+// Run watches until ctx ends.
+func (w *Watcher) Run(ctx context.Context) error {
+	defer w.workers.Wait()
+	for {
+		changed := w.changed.Next()
+		w.mu.Lock()
+		for topic, p := range w.partitions {
+			w.workers.Start(ctx, topic, func(ctx context.Context) { w.watch(ctx, p) })
+		}
+		w.mu.Unlock()
+		if err := retry.Wait(ctx, changed, time.Minute); err != nil {
+			return err
+		}
+	}
+}
+
+func (w *Watcher) watch(ctx context.Context, p *partition) {
+	log := w.log.With(zap.String("topic", p.topic))
+	seeded := false
+	lookAt := time.Now().Add(w.pace.Reserve().Delay())
+	for ctx.Err() == nil {
+		wrote, pause, gone := p.wrote.Next(), checkEvery, false
+		_ = retry.Do(ctx, log, "could not watch a topic", func() (err error) {
+			if !time.Now().Before(lookAt) {
+				err = w.look(ctx, p, !seeded)
+				seeded = seeded || err == nil
+				lookAt = time.Now().Add(max(lookEvery, w.pace.Reserve().Delay()))
+			}
+			urgent := false
+			if err == nil {
+				urgent, err = w.check(ctx, p)
+			}
+			if urgent {
+				wrote = nil
+			} else {
+				pause = time.Until(lookAt)
+			}
+			if gone = errors.Is(err, wire.ErrNotFound); gone || errors.Is(err, wire.ErrDenied) {
+				return nil // the tap reports both
+			}
+			return err
+		})
+		if gone {
+			w.mu.Lock()
+			delete(w.partitions, p.topic)
+			w.mu.Unlock()
+			return
+		}
+		_ = retry.Wait(ctx, wrote, pause)
+	}
+}
+
+// look refreshes the partition's view, and applies the limit on stale entries.
+func (w *Watcher) look(ctx context.Context, p *partition, first bool) error {
+	v, err := w.gate.Look(ctx, p.topic, lookEvery/2)
+	if err != nil {
+		return err
+	}
+	var delayed, stale int64
+	for _, name := range v.Shared {
+		s := v.Stats.Subscriptions[name]
+		delayed, stale = max(delayed, s.Delayed), max(stale, s.Delayed-s.Backlog)
+	}
+	// A former owner's copies may be stranded.
+	if first && delayed >= fewestDelayed {
+		end, err := w.cluster.End(ctx, p.topic)
+		if err != nil {
+			return err
+		}
+		w.Wrote(p.topic, end, w.cluster.Now())
+	}
+	if w.unloadAbove > 0 && stale > w.unloadAbove {
+		return w.unload(ctx, p, "the broker's delay index has too many stale entries", zap.Int64("stale", stale))
+	}
+	return w.gate.Recheck(ctx, p.topic)
+}
+
+// check unloads the partition if a subscription that could take a nearly due
+// copy is not reading. It reports whether to check again soon.
+func (w *Watcher) check(ctx context.Context, p *partition) (urgent bool, _ error) {
+	soon := w.cluster.Now().Add(readAhead)
+	due := func(c copies) bool { return c.dueAt.Before(soon) }
+	w.mu.Lock()
+	waiting, anyDue := len(p.unread) > 0, slices.ContainsFunc(p.unread, due)
+	w.mu.Unlock()
+	if !anyDue {
+		p.still = nil
+		return waiting, nil
+	}
+	v, err := w.gate.Look(ctx, p.topic, checkEvery/2)
+	if err != nil {
+		return false, err
+	}
+	var cursors map[string]cluster.Cursor
+	var suspects []string
+	for _, name := range v.Shared {
+		if v.Stats.Subscriptions[name].Delayed >= fewestDelayed {
+			suspects = append(suspects, name)
+		}
+	}
+	if suspects != nil {
+		if cursors, err = w.cluster.Cursors(ctx, p.topic); err != nil {
+			return false, err
+		}
+	}
+	behind := func(name string, c copies) bool { return !cursors[name].Next.After(c.through) }
+	w.mu.Lock()
+	p.unread = slices.DeleteFunc(p.unread, func(c copies) bool {
+		return due(c) && !slices.ContainsFunc(suspects, func(name string) bool { return behind(name, c) })
+	})
+	unread := slices.Clone(p.unread)
+	w.mu.Unlock()
+
+	still := map[string]standstill{}
+	defer func() { p.still = still }()
+	for _, name := range suspects {
+		next := cursors[name].Next
+		// An open transaction holds the tap back too, and no unload would help.
+		tap, tapped := cursors[admit.TapName]
+		if !hungry(v.Stats.Subscriptions[name]) || v.Stats.OpenTransactions > 0 && tapped && !tap.Next.After(next) ||
+			!slices.ContainsFunc(unread, func(c copies) bool { return due(c) && behind(name, c) }) {
+			continue
+		}
+		if still[name] = (standstill{next, 1}); p.still[name].at == next {
+			still[name] = standstill{next, p.still[name].checks + 1}
+		}
+		if still[name].checks >= stuckChecks {
+			return true, w.unload(ctx, p, "the broker's delay index has paused a subscription; "+
+				"set delayedDeliveryFixedDelayDetectionLookahead=0 on the brokers to prevent it", zap.String("subscription", name))
+		}
+	}
+	return len(still) > 0 || slices.ContainsFunc(unread, func(c copies) bool { return !due(c) }), nil
+}
+
+// hungry reports whether the broker could send the subscription a message now.
+func hungry(s cluster.SubscriptionStats) bool {
+	return !s.Blocked && slices.ContainsFunc(s.Consumers, func(c cluster.ConsumerStats) bool { return c.Permits > 0 && !c.Blocked })
+}
+
+func (w *Watcher) unload(ctx context.Context, p *partition, why string, detail zap.Field) error {
+	if time.Since(p.unloadedAt) < unloadPause {
+		return nil
+	}
+	p.unloadedAt = time.Now()
+	w.log.Warn("unloading topic: "+why, zap.String("topic", p.topic), detail)
+	if err := w.cluster.Unload(ctx, p.topic); err != nil {
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	p.unloads++
+	return nil
+}
