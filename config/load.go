@@ -1,0 +1,139 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"github.com/spf13/viper"
+)
+
+const keyConfig = "config"
+
+// plurals are the keys under which a file may also list a repeatable setting.
+var plurals = map[string]string{"topic": "topics", "namespace": "namespaces", "shared-subscription": "shared-subscriptions"}
+
+// flagValue collects a flag's text, so that Load can name every problem at once.
+type flagValue struct {
+	setting setting
+	texts   []string
+}
+
+func (f *flagValue) Set(s string) error { f.texts = append(f.texts, s); return nil }
+func (f *flagValue) String() string     { return f.setting.fallback }
+
+func (f *flagValue) Type() string {
+	if f.setting.form == "" {
+		return "bool"
+	}
+	return f.setting.form
+}
+
+// Flags adds the flags of a use to flags.
+func Flags(flags *pflag.FlagSet, use Use) {
+	flags.SortFlags = false
+	flags.Var(&flagValue{setting: setting{form: "FILE"}}, keyConfig, "a config file, in YAML, with flags' names as keys")
+	for _, s := range settings(new(Config)) {
+		if use&(s.uses|Run) == 0 {
+			continue
+		}
+		if flag := flags.VarPF(&flagValue{setting: s}, s.key, "", s.usage); s.form == "" {
+			flag.NoOptDefVal = "true"
+		}
+	}
+}
+
+// Parse returns the Config for running the sidecar with these arguments.
+func Parse(args ...string) (Config, error) {
+	flags := pflag.NewFlagSet("tarry", pflag.ContinueOnError)
+	Flags(flags, Run)
+	if err := flags.Parse(args); err != nil {
+		return Config{}, err
+	}
+	return Load(flags, Run)
+}
+
+// Load reads parsed flags, the environment and the config file.
+func Load(flags *pflag.FlagSet, use Use) (Config, error) {
+	v := viper.New()
+	v.SetEnvPrefix("TARRY")
+	v.SetEnvKeyReplacer(strings.NewReplacer("-", "_"))
+	v.AutomaticEnv()
+	flags.Visit(func(flag *pflag.Flag) {
+		if f, ours := flag.Value.(*flagValue); ours && f.setting.value.list {
+			v.Set(flag.Name, f.texts)
+		} else if ours {
+			v.Set(flag.Name, f.texts[len(f.texts)-1])
+		}
+	})
+
+	var c Config
+	all := settings(&c)
+	problems, err := readFile(v, all)
+	if err != nil {
+		return Config{}, err
+	}
+	failed := map[string]bool{}
+	for _, s := range all {
+		v.SetDefault(s.key, s.fallback)
+		for _, err := range flatten(s.value.set(v.Get(s.key))) {
+			problems, failed[s.key] = append(problems, fmt.Errorf("%s: %w", s.key, err)), true
+		}
+	}
+	if problems = append(problems, c.check(use, failed)...); problems != nil {
+		return Config{}, errors.Join(problems...)
+	}
+	return c, nil
+}
+
+// readFile puts the config file, if one is named, under v's other sources.
+func readFile(v *viper.Viper, all []setting) (problems []error, _ error) {
+	path := expandHome(v.GetString(keyConfig))
+	if path == "" {
+		return nil, nil
+	}
+	file := viper.New()
+	file.SetConfigFile(path)
+	if file.SetConfigType("yaml"); strings.EqualFold(filepath.Ext(path), ".toml") { // JSON is YAML too
+		file.SetConfigType("toml")
+	}
+	if err := file.ReadInConfig(); err != nil {
+		return nil, fmt.Errorf("config: %s: %w", path, err)
+	}
+	found := file.AllSettings()
+	for key, plural := range plurals {
+		if more, listed := found[plural]; listed {
+			found[key] = append(elements(more), elements(found[key])...)
+			delete(found, plural)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(found)) {
+		if !slices.ContainsFunc(all, func(s setting) bool { return s.key == key }) {
+			problems = append(problems, unknownKey(key, path, all))
+		}
+	}
+	return problems, v.MergeConfigMap(found)
+}
+
+func unknownKey(key, path string, all []setting) error {
+	bare := strings.NewReplacer("-", "", "_", "", " ", "").Replace
+	if i := slices.IndexFunc(all, func(s setting) bool { return bare(s.key) == bare(key) }); i >= 0 {
+		return fmt.Errorf("%s: unknown key in %s; write %s", key, path, all[i].key)
+	}
+	return fmt.Errorf("%s: unknown key in %s", key, path)
+}
+
+func flatten(err error) (all []error) {
+	joined, is := err.(interface{ Unwrap() []error })
+	if !is {
+		return slices.DeleteFunc([]error{err}, func(e error) bool { return e == nil })
+	}
+	for _, e := range joined.Unwrap() {
+		all = append(all, flatten(e)...)
+	}
+	return all
+}

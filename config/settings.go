@@ -1,0 +1,91 @@
+package config
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"go.uber.org/zap/zapcore"
+
+	"tarry/internal/gateway"
+	"tarry/internal/typed"
+	"tarry/internal/wire"
+)
+
+// Use is what a command does, which decides the flags that it takes.
+type Use int
+
+// The uses.
+const (
+	// Run is for running the sidecar, and takes every setting.
+	Run Use = 1 << iota
+	// Cluster is for working on the cluster without a sidecar.
+	Cluster
+	// Remote is for asking a running sidecar.
+	Remote
+)
+
+// setting is one flag, key and variable.
+type setting struct {
+	key string
+	// uses are those, beside Run, that take it as a flag.
+	uses Use
+	// form is what the help shows for a value. It is empty for a switch.
+	form     string
+	fallback string
+	usage    string
+	value    value
+}
+
+// settings returns every setting, bound to the fields of c.
+func settings(c *Config) []setting {
+	return []setting{
+		{"service-url", Cluster, "URL", "pulsar://127.0.0.1:6650", "the cluster's binary address", one(&c.ServiceURL, wire.ParseServiceURL)},
+		{"admin-url", Cluster, "URL", "http://127.0.0.1:8080", "the cluster's admin address", one(&c.AdminURL, wire.ParseAdminURL)},
+
+		{"topic", Cluster, "NAME", "", "a topic to serve; may be repeated", many(&c.Selection.Topics, businessTopic)},
+		{"namespace", Cluster, "NAME", "", "a namespace whose topics to serve; may be repeated", many(&c.Selection.Namespaces, businessNamespace)},
+		{"include", Cluster, "REGEXP", "", "serve only those of a namespace's topics that match; may be repeated", patterns(&c.Selection.Include)},
+		{"exclude", Cluster, "REGEXP", "", "serve none of a namespace's topics that match; may be repeated", patterns(&c.Selection.Exclude)},
+		{"shared-subscription", Cluster, "NAME", "", "a subscription to take as Shared before any consumer has shown its type; may be repeated",
+			many(&c.SharedSubscriptions, subscriptionName)},
+
+		{"index-namespace", Cluster, "NAME", "tarry/index", "the namespace that holds the index", one(&c.IndexNamespace, indexNamespace)},
+		{"levels", Cluster, "WIDTHS", "1m,1h,24h,720h", "bucket widths, finest first; fixed when the index is made",
+			many(&c.Levels, typed.Duration).then(func() error { return checkLevels(c.Levels) })},
+		{"shards", Cluster, "N", "1", "how many instances can share the work; fixed when the index is made", one(&c.Shards, number(1, 256))},
+		{"lead", Cluster, "DURATION", "10s", "how long before its due time a copy is written", one(&c.Lead, duration(2*time.Second, time.Hour))},
+
+		{"data-dir", 0, "DIR", "", "where to keep what can be rebuilt (default: tarry/data in the user's cache directory)", one(&c.DataDir, dataDir)},
+		{"catch-up-rate", 0, "N", "10000", "how many overdue copies to write a second after an outage", one(&c.CatchUpRate, number(1, 1e9))},
+		{"unload-above", 0, "N", "0", "unload a partition whose delay index has more claimed entries than this; 0 is never", one(&c.UnloadAbove, number(0, 1e9))},
+		{"http", Remote, "ADDR", "127.0.0.1:7650", "the sidecar's HTTP address", one(&c.HTTP, address)},
+
+		{"gateway", 0, "ADDR", "", "where the gateway listens; it is off if empty", one(&c.Gateway.Listen, optional(address))},
+		{"gateway-only", 0, "", "false", "run the gateway alone, with no index or data directory", one(&c.Gateway.Only, boolean)},
+		{"gateway-advertise", 0, "ADDR", "", "the gateway's address as clients know it", one(&c.Gateway.Advertise, optional(address))},
+		{"gateway-tls-cert", 0, "FILE", "", "the certificate that the gateway shows clients", one(&c.Gateway.TLSCert, optional(file))},
+		{"gateway-tls-key", 0, "FILE", "", "the key of that certificate", one(&c.Gateway.TLSKey, optional(file))},
+		{"gateway-max-connections", 0, "N", strconv.Itoa(gateway.DefaultMaxConnections), "how many clients may be connected",
+			one(&c.Gateway.MaxConnections, number(1, 1e9))},
+		{"gateway-max-mapped-ids", 0, "N", strconv.Itoa(gateway.DefaultMaxMappedIDs), "how many unacknowledged IDs one connection may have swapped",
+			one(&c.Gateway.MaxMappedIDs, number(1, 1e9))},
+		{"gateway-handshake-timeout", 0, "DURATION", gateway.DefaultHandshakeTimeout.String(), "how long a client's handshake may take",
+			one(&c.Gateway.HandshakeTimeout, duration(100*time.Millisecond, time.Hour))},
+
+		{"log-level", 0, "LEVEL", "info", "debug, info, warn or error", one(&c.LogLevel, zapcore.ParseLevel)},
+		{"log-json", 0, "", "false", "log as JSON", one(&c.LogJSON, boolean)},
+	}
+}
+
+func dataDir(typed string) (string, error) {
+	if typed != "" {
+		return expandHome(typed), nil
+	}
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		cache = os.TempDir()
+	}
+	return filepath.Join(cache, "tarry", "data"), nil
+}

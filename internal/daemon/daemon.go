@@ -1,0 +1,148 @@
+// Package daemon puts together what `tarry run` runs: the sidecar on a real
+// cluster and data directory, the gateway, and the HTTP server.
+//
+// Open fails at once if a port or the data directory cannot be had. Call Run
+// once; it releases them all.
+package daemon
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"tarry/config"
+	"tarry/internal/api"
+	"tarry/internal/cluster"
+	"tarry/internal/gateway"
+	"tarry/internal/sidecar"
+	"tarry/internal/store"
+	"tarry/internal/version"
+)
+
+// Daemon is one tarry process.
+type Daemon struct {
+	// Sidecar is nil if only the gateway runs.
+	Sidecar *sidecar.Sidecar
+
+	log           *zap.Logger
+	gateway       *gateway.Gateway
+	http, clients net.Listener
+	closers       []func()
+}
+
+// Open claims the ports and the data directory.
+func Open(cfg config.Config, log *zap.Logger) (_ *Daemon, err error) {
+	d := &Daemon{log: log}
+	defer func() {
+		if err != nil {
+			d.close()
+		}
+	}()
+	if d.http, err = d.listen("http", cfg.HTTP); err != nil {
+		return nil, err
+	}
+	if cfg.Gateway.Listen != "" {
+		if err := d.openGateway(cfg); err != nil {
+			return nil, err
+		}
+	}
+	if cfg.Gateway.Only {
+		return d, nil
+	}
+	c, err := Connect(cfg)
+	if err != nil {
+		return nil, err
+	}
+	d.closers = append(d.closers, c.Close)
+	st, err := store.Open(cfg.DataDir)
+	if err != nil {
+		return nil, err
+	}
+	d.closers = append(d.closers, func() { _ = st.Close() }) // the next start empties it anyway
+	d.Sidecar = sidecar.New(cfg, c, st, d.URL(), log)
+	return d, nil
+}
+
+// Connect returns the cluster that cfg names. The caller must Close it.
+func Connect(cfg config.Config) (*cluster.Pulsar, error) {
+	return cluster.New(cluster.Options{ServiceURL: cfg.ServiceURL, AdminURL: cfg.AdminURL})
+}
+
+func (d *Daemon) listen(key, address string) (net.Listener, error) {
+	l, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", key, err)
+	}
+	d.closers = append(d.closers, func() { _ = l.Close() })
+	return l, nil
+}
+
+func (d *Daemon) openGateway(cfg config.Config) (err error) {
+	g := cfg.Gateway
+	options := gateway.Config{
+		ServiceURL: cfg.ServiceURL, Advertise: g.Advertise,
+		MaxConnections: g.MaxConnections, MaxMappedIDs: g.MaxMappedIDs, HandshakeTimeout: g.HandshakeTimeout,
+	}
+	if g.TLSCert != "" {
+		cert, err := tls.LoadX509KeyPair(g.TLSCert, g.TLSKey)
+		if err != nil {
+			return fmt.Errorf("gateway-tls-cert: %w", err)
+		}
+		options.TLS = &tls.Config{Certificates: []tls.Certificate{cert}}
+	}
+	d.gateway = gateway.New(options, d.log)
+	d.clients, err = d.listen("gateway", g.Listen)
+	return err
+}
+
+func (d *Daemon) close() {
+	for _, release := range d.closers {
+		release()
+	}
+}
+
+// URL is where the HTTP API is served.
+func (d *Daemon) URL() string { return "http://" + d.http.Addr().String() }
+
+// GatewayAddr is the gateway's host:port, or "" if it is off.
+func (d *Daemon) GatewayAddr() string {
+	if d.clients == nil {
+		return ""
+	}
+	return d.clients.Addr().String()
+}
+
+// Run serves until ctx ends, which is no error, or a fault is fatal.
+func (d *Daemon) Run(ctx context.Context) error {
+	defer d.close()
+	d.log.Info("started", zap.String("version", version.String()), zap.String("http", d.URL()), zap.String("gateway", d.GatewayAddr()))
+	g, ctx := errgroup.WithContext(ctx)
+	if d.Sidecar != nil {
+		g.Go(func() error { return d.Sidecar.Run(ctx) })
+	}
+	if d.gateway != nil {
+		g.Go(func() error { return d.gateway.Serve(ctx, d.clients) })
+	}
+	server := &http.Server{
+		Handler: api.Handler(d.Sidecar, d.gateway), ErrorLog: zap.NewStdLog(d.log),
+		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
+	}
+	g.Go(func() error {
+		if err := server.Serve(d.http); !errors.Is(err, http.ErrServerClosed) {
+			return err
+		}
+		return nil
+	})
+	g.Go(func() error {
+		<-ctx.Done()
+		return server.Close()
+	})
+	return g.Wait()
+}
