@@ -1,0 +1,140 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"tarry/internal/wire"
+)
+
+// Partitions is what can be done to the waiting messages of one partition, on
+// the instance that owns its shard. Partitions are named in full.
+type Partitions interface {
+	// Cancel answers for each ref, in order. What it calls Cancelled is durable.
+	Cancel(ctx context.Context, partition string, refs []Ref) ([]Result, error)
+	// Reschedule gives one message, named by ID, a new due time.
+	Reschedule(ctx context.Context, partition string, ref Ref, dueAt time.Time) (Result, error)
+	// Get traces one message, named by ID.
+	Get(ctx context.Context, partition string, ref Ref, withPayload bool) (Message, error)
+	// List returns up to limit waiting messages in a span, by due time and then
+	// ID, that come after a place. It fails with ErrRebuilding rather than omit any.
+	List(ctx context.Context, partition string, span Span, after Place, limit int) ([]Message, error)
+	// Purge cancels the waiting messages in a span, and returns how many.
+	Purge(ctx context.Context, partition string, span Span, dryRun bool) (int64, error)
+	// Adopt starts taking over the partition's older backlog, unless that has been
+	// started, and says how far it is. A dry run only counts, and returns when done.
+	Adopt(ctx context.Context, partition string, o AdoptOptions) (Progress, error)
+	// Drain starts handing the partition's messages back to the broker, unless that
+	// has been started, and says how far it is. The partition stays drained, and
+	// has no tap, until it is adopted.
+	Drain(ctx context.Context, partition string) (Progress, error)
+}
+
+// The errors that callers branch on.
+var (
+	// ErrNotOwner means that this instance does not own the shard just now.
+	ErrNotOwner = errors.New("this instance does not own the partition's shard")
+	// ErrRebuilding means that look-ups are being rebuilt; try again shortly.
+	ErrRebuilding = errors.New("look-ups are being rebuilt")
+	// ErrNotServed means that tarry does not serve the partition.
+	ErrNotServed = errors.New("the topic is not served")
+	// ErrInvalid marks a request that can never succeed.
+	ErrInvalid = errors.New("invalid request")
+)
+
+// Ref names one message by ID or, if Key is set, all that have that key.
+type Ref struct {
+	ID wire.ID
+	// Batch is the message's index in its batch, or -1. It is ignored for an
+	// entry that was filed whole.
+	Batch int
+	Key   string
+}
+
+// Outcome is the answer to a cancel or a reschedule.
+type Outcome string
+
+// The outcomes.
+const (
+	Cancelled   Outcome = "cancelled"
+	Rescheduled Outcome = "rescheduled"
+	// TooLate is for a message that is in the broker's hands.
+	TooLate Outcome = "too_late"
+	// Unknown is for a message that tarry does not hold and does not remember.
+	Unknown    Outcome = "unknown"
+	NotServed  Outcome = "not_served"
+	Rebuilding Outcome = "rebuilding"
+)
+
+// Result is the answer for one Ref.
+type Result struct {
+	Outcome Outcome
+	// For a key: how many of its messages are now cancelled, and for how many it
+	// was too late. The Outcome is TooLate if any were.
+	Cancelled, TooLate int
+}
+
+// State is where a message is.
+type State string
+
+// The states.
+const (
+	StateWaiting   State = "waiting"
+	StateCancelled State = "cancelled"
+	StateRewritten State = "rewritten"
+	StateExpired   State = "expired"
+	// StateLeft is for a delayed message that tarry left to the broker.
+	StateLeft       State = "left_to_broker"
+	StateUnknown    State = "unknown"
+	StateNotServed  State = "not_served"
+	StateRebuilding State = "rebuilding"
+)
+
+// Message is what is known of one message. Fields that are not known are zero.
+type Message struct {
+	Partition string
+	Place
+	State       State
+	Rescheduled int    // how often
+	Bucket      string // while waiting
+	Key         string
+	Properties  map[string]string
+	// Payload is as the producer sent it, so perhaps compressed or encrypted.
+	Payload []byte
+	// Once rewritten: the partition that the copy is on, and its ID there.
+	CopyPartition string
+	CopyID        *wire.ID
+}
+
+// Place is a message's place in a listing. The zero Place comes before all.
+type Place struct {
+	DueAt time.Time
+	ID    wire.ID
+	Batch int // -1 for a whole entry
+}
+
+// Span is the due times from one up to, but not including, another. A zero time
+// leaves that end open.
+type Span struct{ From, Before time.Time }
+
+// AdoptOptions say how to adopt.
+type AdoptOptions struct {
+	DryRun bool
+	// Rate is how many entries to read a second; 0 is DefaultAdoptRate.
+	Rate int
+}
+
+// DefaultAdoptRate is slow enough to go unnoticed beside ordinary traffic.
+const DefaultAdoptRate = 10_000
+
+// Progress is how far an adoption or a drain has got.
+type Progress struct {
+	Done bool
+	// Of an adoption: entries read, and of those, messages filed.
+	Read, Filed int64
+	// Remaining is how many messages a drain still holds.
+	Remaining int64
+	// Problem is what holds it up just now, if anything.
+	Problem string
+}
