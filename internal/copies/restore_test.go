@@ -55,7 +55,7 @@ func TestRestoreRefusesAllButAWholeCopy(t *testing.T) {
 		"bad publish time":             wire.AppendProperty(copied, PropertyPublishTime, []byte("-1")),
 	}
 	for _, missing := range []string{PropertyID, PropertyProducer, PropertySequence, PropertyPublishTime} {
-		for f := range wire.Fields(copied) {
+		for f := range wire.SoundFields(copied) {
 			if key, _ := wire.Property(f.Bytes); f.Number != wire.FieldProperty || string(key) != missing {
 				cases["no "+missing] = append(cases["no "+missing], f.Raw...)
 			}

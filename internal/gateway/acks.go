@@ -35,7 +35,7 @@ func (r *relay) swapBack(dst []byte, f wire.Frame, kind pb.Command_Type) (_ []by
 		settled  = map[shownID]mapping{} // kept only if the broker will answer
 		shadowed []*pb.MessageId
 	)
-	for field := range wire.Fields(args) {
+	for field := range wire.SoundFields(args) {
 		shown := shownID{consumer: a.consumer}
 		if field.Number == a.idField {
 			shown.id = readID(field.Bytes)
@@ -65,10 +65,10 @@ func (r *relay) swapBack(dst []byte, f wire.Frame, kind pb.Command_Type) (_ []by
 	}
 
 	dst = appendWithArguments(dst, f, kind, edited)
-	// Where an ID may stand for two different messages, there is no telling
-	// which was meant. The real bearer is neither acknowledged, which could lose
-	// it, nor left with the consumer for ever: it is delivered again. The broker
-	// ignores this unless the consumer does have it.
+	// Where an ID may also stand for an entry that was not compared, there is no
+	// telling which was meant. That entry is neither acknowledged, which could
+	// lose it, nor left with the consumer for ever: it is delivered again. The
+	// broker ignores this unless the consumer does have it.
 	if len(shadowed) > 0 {
 		dst = wire.AppendFrame(dst, &pb.Command{
 			Type:      pb.Command_REDELIVER.Enum(),

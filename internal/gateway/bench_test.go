@@ -45,7 +45,7 @@ func BenchmarkGateway(b *testing.B) {
 }
 
 const (
-	benchMessages = 100_000 // a round, unbatched: the most frames for the bytes
+	benchMessages = 30_000 // a round, unbatched: the most frames for the bytes
 	benchRounds   = 9
 	benchPayload  = 100
 )
@@ -138,7 +138,7 @@ func timeConsuming(b *testing.B, tp *topic, url string) time.Duration {
 // benchmarkLatency times one copy at a time from send to receipt. Both ways get
 // the same producer, straight at the broker, and take turns message by message.
 func benchmarkLatency(b *testing.B, broker *localbroker.Broker, urls [2]string) {
-	const warmUp, samples = 5_000, 20_000
+	const warmUp, samples = 2_000, 8_000
 	var topics [2]*topic
 	var consumers [2]pulsar.Consumer
 	for way, url := range urls {

@@ -19,7 +19,7 @@ func (r *relay) deliver(dst []byte, f wire.Frame) (_ []byte, replaced bool, _ er
 	}
 	var own shownID
 	var unacked []int64
-	for field := range wire.Fields(arguments(f, pb.Command_MESSAGE)) {
+	for field := range wire.SoundFields(arguments(f, pb.Command_MESSAGE)) {
 		switch field.Number {
 		case fieldConsumer:
 			own.consumer = field.Int
@@ -70,7 +70,7 @@ func (r *relay) restore(dst []byte, f wire.Frame, body wire.Body, own shownID, u
 // them from a message that only claims the same ID.
 func fingerprint(body wire.Body) uint64 {
 	sum := maphash.Bytes(fingerprintSeed, body.Payload)
-	for f := range wire.Fields(body.Metadata) {
+	for f := range wire.SoundFields(body.Metadata) {
 		switch f.Number {
 		case wire.FieldReplicateTo, wire.FieldTxnLeast, wire.FieldTxnMost, wire.FieldHighestSequence, wire.FieldDeliverAt:
 			continue

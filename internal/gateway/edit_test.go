@@ -4,7 +4,9 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"hash/crc32"
+	"iter"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -194,30 +196,42 @@ func FuzzSettling(f *testing.F) {
 		const messages = 8 // entry n holds message n % messages
 		o := newOffline(t, int(limit))
 		shownAs := map[wire.ID]wire.ID{} // of each entry that the consumer has
-		untracked := false
 		for _, step := range steps {
 			id := at(int64(step & 0x3f))
 			shown, has := shownAs[id]
 			if !has {
-				untracked = untracked || id.Entry < messages && len(o.ids.held) >= o.ids.limit
 				shownAs[id] = wire.IDOf(o.down(messageFrame(t, id, at(id.Entry%messages))).GetMessage().GetMessageId())
 				require.Equal(t, id.Entry%messages, shownAs[id].Entry%messages)
 				require.LessOrEqual(t, len(o.ids.held), o.ids.limit)
 				continue
 			}
-			reached := o.up([]*pb.Command{ackOf(shown), nackOf(shown)}[step>>7])
-			for _, m := range append(reached.GetAck().GetMessageId(), reached.GetRedeliver().GetMessageIds()...) {
-				require.Equal(t, shown.Entry%messages, wire.IDOf(m).Entry%messages)
-				if shownAs[wire.IDOf(m)] == shown {
-					delete(shownAs, wire.IDOf(m))
+			out, err := o.editAll(nil, encode([]*pb.Command{ackOf(shown), nackOf(shown)}[step>>7]), o.fromClient)
+			require.NoError(t, err)
+			for frame := range framesIn(out) {
+				cmd, err := frame.Command()
+				require.NoError(t, err)
+				for _, m := range append(cmd.GetAck().GetMessageId(), cmd.GetRedeliver().GetMessageIds()...) {
+					require.Equal(t, shown.Entry%messages, wire.IDOf(m).Entry%messages)
+					if shownAs[wire.IDOf(m)] == shown {
+						delete(shownAs, wire.IDOf(m))
+					}
 				}
 			}
 			for entry, as := range shownAs {
-				// An original that came while the map was full is the one exception.
-				require.True(t, as != shown || untracked && entry == shown, "%v, shown as %v, is left", entry, as)
+				require.NotEqual(t, shown, as, "%v is left with the consumer", entry)
 			}
 		}
 	})
+}
+
+func framesIn(b []byte) iter.Seq[wire.Frame] {
+	return func(yield func(wire.Frame) bool) {
+		for r := bufio.NewReader(bytes.NewReader(b)); ; {
+			if frame, err := wire.ReadFrame(r, len(b)); err != nil || !yield(frame) {
+				return
+			}
+		}
+	}
 }
 
 // FuzzEditing gives both editors any bytes. What comes out must be whole frames,
@@ -249,11 +263,7 @@ func FuzzEditing(f *testing.F) {
 			whole, err = wholeFrames(out, len(out), true)
 			require.NoError(t, err)
 			require.Len(t, out, whole)
-			for r := bufio.NewReader(bytes.NewReader(in)); ; {
-				frame, err := wire.ReadFrame(r, len(in))
-				if err != nil {
-					return
-				}
+			for frame := range framesIn(in) {
 				require.True(t, slices.Contains(edited, frame.Type()) || bytes.Contains(out, frame))
 			}
 		}
@@ -274,4 +284,34 @@ func withChecksum(b []byte) []byte {
 		}
 	}
 	return b
+}
+
+// BenchmarkEditing measures the gateway's own work on one message and its
+// acknowledgement, with no broker or network to hide it.
+func BenchmarkEditing(b *testing.B) {
+	const burst = 100
+	for _, kind := range []string{"ordinary", "copies"} {
+		var messages []byte
+		acks := ackOf(at(0))
+		acks.Ack.MessageId = nil
+		for i := range int64(burst) {
+			frame := wire.Frame(messageFrame(b, at(burst+i), at(i)))
+			if kind == "ordinary" {
+				cmd, err := frame.Command()
+				require.NoError(b, err)
+				frame = wire.AppendFrame(nil, cmd, &wire.Body{Metadata: wire.AppendText(nil, wire.FieldProducerName, "p")})
+			}
+			messages, acks.Ack.MessageId = append(messages, frame...), append(acks.Ack.MessageId, at(i).Proto())
+		}
+		b.Run(kind, func(b *testing.B) {
+			o, scratch, ack := newOffline(b, 0), make([]byte, busyBuffer), encode(acks)
+			for b.Loop() {
+				_, down := o.editAll(scratch, messages, o.fromBroker)
+				_, up := o.editAll(scratch, ack, o.fromClient)
+				require.NoError(b, errors.Join(down, up))
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*burst), "ns/msg")
+		})
+	}
 }

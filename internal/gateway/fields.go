@@ -28,7 +28,7 @@ func command(f wire.Frame) []byte { return f[8 : 8+binary.BigEndian.Uint32(f[4:]
 // arguments returns the encoded part of a command that is particular to its
 // type. Its field number is the type's.
 func arguments(f wire.Frame, kind pb.Command_Type) []byte {
-	for field := range wire.Fields(command(f)) {
+	for field := range wire.SoundFields(command(f)) {
 		if field.Number == protowire.Number(kind) {
 			return field.Bytes
 		}
@@ -37,7 +37,7 @@ func arguments(f wire.Frame, kind pb.Command_Type) []byte {
 }
 
 func readID(b []byte) (id wire.ID) {
-	for f := range wire.Fields(b) {
+	for f := range wire.SoundFields(b) {
 		switch f.Number {
 		case fieldLedger:
 			id.Ledger = int64(f.Int)
@@ -52,7 +52,7 @@ func readID(b []byte) (id wire.ID) {
 func appendID(dst []byte, n protowire.Number, like []byte, entry wire.ID) []byte {
 	id := wire.AppendInt(make([]byte, 0, 64), fieldLedger, uint64(entry.Ledger))
 	id = wire.AppendInt(id, fieldEntry, uint64(entry.Entry))
-	for f := range wire.Fields(like) {
+	for f := range wire.SoundFields(like) {
 		if f.Number != fieldLedger && f.Number != fieldEntry {
 			id = append(id, f.Raw...)
 		}
@@ -63,7 +63,7 @@ func appendID(dst []byte, n protowire.Number, like []byte, entry wire.ID) []byte
 // readAckSet reads the ack set of an encoded ID, packed or not. It stops one
 // word past maxAckWords.
 func readAckSet(id []byte) (set []int64) {
-	for f := range wire.Fields(id) {
+	for f := range wire.SoundFields(id) {
 		if f.Number != fieldAckSet {
 			continue
 		}
@@ -85,7 +85,7 @@ func readAckSet(id []byte) (set []int64) {
 func appendWithArguments(dst []byte, f wire.Frame, kind pb.Command_Type, arguments []byte) []byte {
 	start := len(dst)
 	dst = append(dst, f[:8]...)
-	for field := range wire.Fields(command(f)) {
+	for field := range wire.SoundFields(command(f)) {
 		if field.Number != protowire.Number(kind) {
 			dst = append(dst, field.Raw...)
 		}

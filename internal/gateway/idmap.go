@@ -51,6 +51,9 @@ type idMap struct {
 	held          map[shownID]mapping
 	recent, older map[shownID]mapping // released
 	agedAt        time.Time
+	// untracked is the latest delayed entry that was delivered under its own ID
+	// while the map was full.
+	untracked wire.ID
 }
 
 // delivery describes an entry on its way to a consumer.
@@ -74,6 +77,9 @@ func (m *idMap) hold(shown shownID, d delivery) bool {
 		p.entries = append(p.entries, d.entry)
 	}
 	p.fingerprint, p.unacked = d.fingerprint, d.unacked
+	if !held {
+		p.shadows = d.entry != shown.id && !shown.id.After(m.untracked)
+	}
 	m.put(shown, p)
 	return true
 }
@@ -84,9 +90,14 @@ func (m *idMap) hold(shown shownID, d delivery) bool {
 func (m *idMap) unswapped(shown shownID, delayed bool, describe func() delivery) {
 	delete(m.recent, shown)
 	delete(m.older, shown)
-	if p, held := m.held[shown]; (held || delayed) && !m.hold(shown, describe()) && held {
+	p, held := m.held[shown]
+	switch {
+	case !held && !delayed, m.hold(shown, describe()):
+	case held:
 		p.shadows = true
 		m.put(shown, p)
+	default:
+		m.untracked = wire.Later(m.untracked, shown.id)
 	}
 }
 

@@ -36,7 +36,7 @@ func newRelay(g *Gateway) *relay {
 		Gateway:   g,
 		following: make(chan struct{}, maxFollowing),
 		shared:    map[uint64]bool{},
-		ids:       idMap{limit: g.config.MaxMappedIDs},
+		ids:       idMap{limit: g.config.MaxMappedIDs, untracked: wire.Earliest},
 		requests:  map[uint64]request{},
 	}
 }
