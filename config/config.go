@@ -26,6 +26,7 @@ import (
 // Config is every setting, parsed.
 type Config struct {
 	ServiceURL, AdminURL wire.URL
+	Security             Security
 
 	Selection           discover.Selection
 	SharedSubscriptions []string
@@ -40,6 +41,7 @@ type Config struct {
 	UnloadAbove int
 
 	HTTP    string
+	Access  Access
 	Gateway Gateway
 
 	LogLevel zapcore.Level
@@ -81,9 +83,10 @@ func (c Config) check(use Use, failed map[string]bool) (problems []error) {
 	if (c.Gateway.TLSCert == "") != (c.Gateway.TLSKey == "") {
 		problem("gateway-tls-cert", "it and gateway-tls-key must be given together")
 	}
-	if use != Run {
+	if problems = append(problems, c.checkSecurity(failed)...); use != Run {
 		return problems
 	}
+	problems = append(problems, c.checkAccess(failed)...)
 	if c.Gateway.Only && c.Gateway.Listen == "" && !failed["gateway"] {
 		problem("gateway", "gateway-only needs an address to listen on, such as 127.0.0.1:7651")
 	}

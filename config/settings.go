@@ -3,6 +3,7 @@ package config
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"time"
 
@@ -40,6 +41,13 @@ type setting struct {
 
 // settings returns every setting, bound to the fields of c.
 func settings(c *Config) []setting {
+	return slices.Concat(sidecarSettings(c), securitySettings(c), accessSettings(c), gatewaySettings(c), []setting{
+		{"log-level", 0, "LEVEL", "info", "debug, info, warn or error", one(&c.LogLevel, zapcore.ParseLevel)},
+		{"log-json", 0, "", "false", "log as JSON", one(&c.LogJSON, boolean)},
+	})
+}
+
+func sidecarSettings(c *Config) []setting {
 	return []setting{
 		{"service-url", Cluster, "URL", "pulsar://127.0.0.1:6650", "the cluster's binary address", one(&c.ServiceURL, wire.ParseServiceURL)},
 		{"admin-url", Cluster, "URL", "http://127.0.0.1:8080", "the cluster's admin address", one(&c.AdminURL, wire.ParseAdminURL)},
@@ -60,8 +68,11 @@ func settings(c *Config) []setting {
 		{"data-dir", 0, "DIR", "", "where to keep what can be rebuilt (default: tarry/data in the user's cache directory)", one(&c.DataDir, dataDir)},
 		{"catch-up-rate", 0, "N", "10000", "how many overdue copies to write a second after an outage", one(&c.CatchUpRate, number(1, 1e9))},
 		{"unload-above", 0, "N", "0", "unload a partition whose delay index has more claimed entries than this; 0 is never", one(&c.UnloadAbove, number(0, 1e9))},
-		{"http", Remote, "ADDR", "127.0.0.1:7650", "the sidecar's HTTP address", one(&c.HTTP, address)},
+	}
+}
 
+func gatewaySettings(c *Config) []setting {
+	return []setting{
 		{"gateway", 0, "ADDR", "", "where the gateway listens; it is off if empty", one(&c.Gateway.Listen, optional(address))},
 		{"gateway-only", 0, "", "false", "run the gateway alone, with no index or data directory", one(&c.Gateway.Only, boolean)},
 		{"gateway-advertise", 0, "ADDR", "", "the gateway's address as clients know it", one(&c.Gateway.Advertise, optional(address))},
@@ -73,9 +84,6 @@ func settings(c *Config) []setting {
 			one(&c.Gateway.MaxMappedIDs, number(1, 1e9))},
 		{"gateway-handshake-timeout", 0, "DURATION", gateway.DefaultHandshakeTimeout.String(), "how long a client's handshake may take",
 			one(&c.Gateway.HandshakeTimeout, duration(100*time.Millisecond, time.Hour))},
-
-		{"log-level", 0, "LEVEL", "info", "debug, info, warn or error", one(&c.LogLevel, zapcore.ParseLevel)},
-		{"log-json", 0, "", "false", "log as JSON", one(&c.LogJSON, boolean)},
 	}
 }
 

@@ -162,3 +162,10 @@ func (p *Pulsar) DeleteTopic(ctx context.Context, topic string) error {
 	err := p.admin.DeleteWithQueryParamsWithContext(ctx, topicPath(topic), map[string]string{"force": "true"})
 	return ignore(wire.ErrNotFound, explain(err, "DELETE", topicPath(topic)))
 }
+
+// DeleteSubscription implements Cluster.
+func (p *Pulsar) DeleteSubscription(ctx context.Context, topic, subscription string) error {
+	endpoint := topicPath(topic, "subscription", subscription)
+	err := p.admin.DeleteWithQueryParamsWithContext(ctx, endpoint, map[string]string{"force": "true"})
+	return ignore(wire.ErrNotFound, explain(err, "DELETE", endpoint))
+}

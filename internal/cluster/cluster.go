@@ -52,6 +52,8 @@ type Cluster interface {
 	Properties(ctx context.Context, topic string) (map[string]string, error)
 	// DeleteTopic deletes a topic, in use or not. A missing topic is no error.
 	DeleteTopic(ctx context.Context, topic string) error
+	// DeleteSubscription deletes a subscription, in use or not. A missing one is no error.
+	DeleteSubscription(ctx context.Context, topic, subscription string) error
 }
 
 // Consumer is documented at wire.Consumer.

@@ -7,7 +7,6 @@ package daemon
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -19,7 +18,6 @@ import (
 
 	"tarry/config"
 	"tarry/internal/api"
-	"tarry/internal/cluster"
 	"tarry/internal/gateway"
 	"tarry/internal/sidecar"
 	"tarry/internal/store"
@@ -70,11 +68,6 @@ func Open(cfg config.Config, log *zap.Logger) (_ *Daemon, err error) {
 	return d, nil
 }
 
-// Connect returns the cluster that cfg names. The caller must Close it.
-func Connect(cfg config.Config) (*cluster.Pulsar, error) {
-	return cluster.New(cluster.Options{ServiceURL: cfg.ServiceURL, AdminURL: cfg.AdminURL})
-}
-
 func (d *Daemon) listen(key, address string) (net.Listener, error) {
 	l, err := net.Listen("tcp", address)
 	if err != nil {
@@ -82,24 +75,6 @@ func (d *Daemon) listen(key, address string) (net.Listener, error) {
 	}
 	d.closers = append(d.closers, func() { _ = l.Close() })
 	return l, nil
-}
-
-func (d *Daemon) openGateway(cfg config.Config) (err error) {
-	g := cfg.Gateway
-	options := gateway.Config{
-		ServiceURL: cfg.ServiceURL, Advertise: g.Advertise,
-		MaxConnections: g.MaxConnections, MaxMappedIDs: g.MaxMappedIDs, HandshakeTimeout: g.HandshakeTimeout,
-	}
-	if g.TLSCert != "" {
-		cert, err := tls.LoadX509KeyPair(g.TLSCert, g.TLSKey)
-		if err != nil {
-			return fmt.Errorf("gateway-tls-cert: %w", err)
-		}
-		options.TLS = &tls.Config{Certificates: []tls.Certificate{cert}}
-	}
-	d.gateway = gateway.New(options, d.log)
-	d.clients, err = d.listen("gateway", g.Listen)
-	return err
 }
 
 func (d *Daemon) close() {
