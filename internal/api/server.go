@@ -12,11 +12,8 @@ import (
 	"tarry/internal/version"
 )
 
-// Status is the answer to GET /v1/status.
-type Status struct {
-	sidecar.Status
-	Gateway *gateway.Stats `json:"gateway,omitempty"`
-}
+// headerForwarded marks a request from another instance, which is never passed on.
+const headerForwarded = "Tarry-Forwarded"
 
 // Handler serves the API of a sidecar, a gateway or both. Either may be nil.
 func Handler(s *sidecar.Sidecar, g *gateway.Gateway) http.Handler {

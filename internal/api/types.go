@@ -1,0 +1,131 @@
+package api
+
+import (
+	"time"
+
+	"tarry/internal/control"
+	"tarry/internal/gateway"
+	"tarry/internal/sidecar"
+)
+
+// The limits of a request.
+const (
+	// MaxBody is the size of a request's body, in bytes.
+	MaxBody = 4 << 20
+	// MaxCancels is how many IDs and keys one request may cancel.
+	MaxCancels = 10_000
+	// MaxPage and DefaultPage are how many messages a listing has.
+	MaxPage, DefaultPage = 1000, 100
+)
+
+// Status is the answer to GET /v1/status.
+type Status struct {
+	sidecar.Status
+	Gateway *gateway.Stats `json:"gateway,omitempty"`
+}
+
+// CancelRequest names messages of one topic, or of one partition.
+type CancelRequest struct {
+	Topic string   `json:"topic"`
+	IDs   []string `json:"ids,omitempty"`
+	Keys  []string `json:"keys,omitempty"`
+}
+
+// Cancels has a Result for each ID and then for each key, in order.
+type Cancels struct {
+	Results []Result `json:"results"`
+}
+
+// Result is the answer for one ID or key, which is given as it was asked.
+type Result struct {
+	ID      string          `json:"id,omitempty"`
+	Key     string          `json:"key,omitempty"`
+	Outcome control.Outcome `json:"outcome"`
+	// For a key: how many of its messages had each outcome.
+	Cancelled int `json:"cancelled,omitempty"`
+	TooLate   int `json:"too_late,omitempty"`
+	// DueAt is a rescheduled message's new due time.
+	DueAt time.Time `json:"due,omitzero"`
+}
+
+// RescheduleRequest has either a time or a duration from now.
+type RescheduleRequest struct {
+	Topic string `json:"topic"`
+	ID    string `json:"id"`
+	At    string `json:"at,omitempty"`
+	After string `json:"after,omitempty"`
+}
+
+// Message is what is known of one message.
+type Message struct {
+	Topic       string            `json:"topic"` // the partition
+	ID          string            `json:"id"`
+	State       control.State     `json:"state"`
+	DueAt       time.Time         `json:"due,omitzero"`
+	Rescheduled int               `json:"rescheduled,omitempty"`
+	Bucket      string            `json:"bucket,omitempty"`
+	Key         string            `json:"key,omitempty"`
+	Properties  map[string]string `json:"properties,omitempty"`
+	Payload     []byte            `json:"payload,omitempty"`
+	CopyTopic   string            `json:"copy_topic,omitempty"`
+	CopyID      string            `json:"copy_id,omitempty"`
+}
+
+// Range is a topic's messages that are due from one time and before another.
+// An empty time leaves that end open.
+type Range struct {
+	Topic  string `json:"topic"`
+	From   string `json:"from,omitempty"`
+	Before string `json:"before,omitempty"`
+}
+
+// Page is part of a listing. Next asks for the page after it, if there is one.
+type Page struct {
+	Messages []Message `json:"messages"`
+	Next     string    `json:"next,omitempty"`
+}
+
+// PurgeRequest cancels a Range.
+type PurgeRequest struct {
+	Range
+	DryRun bool `json:"dry_run,omitempty"`
+}
+
+// Purged says how many messages were cancelled, or would be, and between which times.
+type Purged struct {
+	Topic  string    `json:"topic"`
+	From   time.Time `json:"from,omitzero"`
+	Before time.Time `json:"before,omitzero"`
+	Count  int64     `json:"count"`
+	DryRun bool      `json:"dry_run"`
+}
+
+// AdoptRequest starts an adoption, or asks how far it is.
+type AdoptRequest struct {
+	Topic  string `json:"topic"`
+	DryRun bool   `json:"dry_run,omitempty"`
+	Rate   int    `json:"rate,omitempty"`
+}
+
+// DrainRequest starts a drain, or asks how far it is.
+type DrainRequest struct {
+	Topic string `json:"topic"`
+}
+
+// Progress is control.Progress, summed over a topic's partitions.
+type Progress struct {
+	Done      bool     `json:"done"`
+	Read      int64    `json:"read"`
+	Filed     int64    `json:"filed"`
+	Remaining int64    `json:"remaining"`
+	Problems  []string `json:"problems,omitempty"`
+}
+
+// Error is the body of every answer that is not a success.
+type Error struct {
+	Code    string `json:"code"`
+	Message string `json:"error"`
+	status  int
+}
+
+func (e *Error) Error() string { return e.Message }
