@@ -10,17 +10,30 @@ import (
 // Field numbers of a message's metadata. The hot paths walk and edit metadata
 // field by field, which allocates nothing and leaves other fields' bytes alone.
 const (
-	FieldProducerName    protowire.Number = 1
-	FieldSequenceID      protowire.Number = 2
-	FieldPublishTime     protowire.Number = 3
-	FieldProperty        protowire.Number = 4
-	FieldReplicateTo     protowire.Number = 7
-	FieldBatchSize       protowire.Number = 11
-	FieldDeliverAt       protowire.Number = 19
-	FieldTxnLeast        protowire.Number = 22
-	FieldTxnMost         protowire.Number = 23
-	FieldHighestSequence protowire.Number = 24
-	FieldChunks          protowire.Number = 27
+	FieldProducerName     protowire.Number = 1
+	FieldSequenceID       protowire.Number = 2
+	FieldPublishTime      protowire.Number = 3
+	FieldProperty         protowire.Number = 4
+	FieldReplicatedFrom   protowire.Number = 5
+	FieldKey              protowire.Number = 6
+	FieldReplicateTo      protowire.Number = 7
+	FieldCompression      protowire.Number = 8
+	FieldUncompressedSize protowire.Number = 9
+	FieldBatchSize        protowire.Number = 11
+	FieldEventTime        protowire.Number = 12
+	FieldEncryptionKey    protowire.Number = 13
+	FieldSchemaVersion    protowire.Number = 16
+	FieldKeyIsBase64      protowire.Number = 17
+	FieldOrderingKey      protowire.Number = 18
+	FieldDeliverAt        protowire.Number = 19
+	FieldTxnLeast         protowire.Number = 22
+	FieldTxnMost          protowire.Number = 23
+	FieldHighestSequence  protowire.Number = 24
+	FieldNullValue        protowire.Number = 25
+	FieldChunks           protowire.Number = 27
+	FieldNullKey          protowire.Number = 30
+	FieldCompactedIndexes protowire.Number = 31
+	FieldSchemaID         protowire.Number = 32
 )
 
 // Field is one field of an encoded protobuf message. It shares its memory.
@@ -107,12 +120,38 @@ func Property(b []byte) (key, value []byte) {
 	return key, value
 }
 
+// FindProperty returns the value of a property in metadata. Of several with one
+// key the last counts, as in Pulsar's clients.
+func FindProperty(metadata []byte, key string) (value []byte, ok bool) {
+	for f := range SoundFields(metadata) {
+		if f.Number == FieldProperty {
+			if k, v := Property(f.Bytes); string(k) == key {
+				value, ok = v, true
+			}
+		}
+	}
+	return value, ok
+}
+
+// Key returns a message's key as producers hash it to pick a partition: a
+// binary key is in base64.
+func Key(metadata []byte) (key string, ok bool) {
+	for f := range SoundFields(metadata) {
+		if f.Number == FieldKey {
+			key, ok = string(f.Bytes), true
+		}
+	}
+	return key, ok
+}
+
 // Head is what tarry needs to know of a message's metadata.
 type Head struct {
-	Producer  []byte
-	DeliverAt int64 // Unix milliseconds; 0 if not delayed
-	Messages  int   // in this entry, which is what permits count
-	Chunk     bool
+	Producer    []byte
+	PublishTime int64 // Unix milliseconds
+	DeliverAt   int64 // Unix milliseconds; 0 if not delayed
+	Messages    int   // in this entry, which is what permits count
+	Batch       bool  // the payload is in the form of a batch, if only of one
+	Chunk       bool
 }
 
 // Inspect reads a Head from metadata, whose memory it shares.
@@ -125,10 +164,12 @@ func Inspect(metadata []byte) (Head, error) {
 		switch f.Number {
 		case FieldProducerName:
 			h.Producer = f.Bytes
+		case FieldPublishTime:
+			h.PublishTime = int64(f.Int)
 		case FieldDeliverAt:
 			h.DeliverAt = int64(f.Int)
 		case FieldBatchSize:
-			h.Messages = max(1, int(int32(f.Int)))
+			h.Messages, h.Batch = max(1, int(int32(f.Int))), true
 		case FieldChunks:
 			h.Chunk = f.Int > 1
 		}
