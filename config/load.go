@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -77,10 +78,18 @@ func Load(flags *pflag.FlagSet, use Use) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
+	inherited, err := readClientConf(strings.TrimSpace(v.GetString(keyClientConf)), func(key string) bool { return v.GetString(key) != "" })
+	if err != nil {
+		problems = append(problems, fmt.Errorf("%s: %w", keyClientConf, err))
+	}
 	failed := map[string]bool{}
 	for _, s := range all {
-		v.SetDefault(s.key, s.fallback)
+		fromClientConf := inherited[s.key] != "" && !v.IsSet(s.key)
+		v.SetDefault(s.key, cmp.Or(inherited[s.key], s.fallback))
 		for _, err := range flatten(s.value.set(v.Get(s.key))) {
+			if fromClientConf {
+				err = fmt.Errorf("%w (from %s)", err, keyClientConf)
+			}
 			problems, failed[s.key] = append(problems, fmt.Errorf("%s: %w", s.key, err)), true
 		}
 	}

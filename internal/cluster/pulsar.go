@@ -3,8 +3,8 @@ package cluster
 import (
 	"context"
 	"crypto/rand"
-	"crypto/tls"
 	"fmt"
+	"net"
 	"net/http"
 	"time"
 
@@ -24,8 +24,9 @@ const (
 // Options say how to reach a cluster.
 type Options struct {
 	ServiceURL, AdminURL wire.URL
-	TLS                  *tls.Config   // nil trusts the system's roots
-	Auth                 auth.Provider // nil for none
+	TLS                  wire.TLSSource
+	// Auth makes a provider without reaching the network. It is nil for none.
+	Auth func() (auth.Provider, error)
 }
 
 // Pulsar is a real cluster.
@@ -38,22 +39,23 @@ type Pulsar struct {
 
 // New returns a cluster that connects when first used.
 func New(o Options) (*Pulsar, error) {
-	p := &Pulsar{clock: new(clock), client: wire.NewClient(o.ServiceURL, o.TLS, o.Auth)}
-	p.transport = &http.Transport{
-		TLSClientConfig: o.TLS, MaxConnsPerHost: 8, MaxIdleConnsPerHost: 8,
-		IdleConnTimeout: 20 * time.Second, DisableCompression: true,
+	credentials, err := newCredentials(o.Auth)
+	if err != nil {
+		return nil, err
 	}
-	var next http.RoundTripper = p.transport
-	if o.Auth != nil {
-		if err := o.Auth.WithTransport(p.transport); err != nil {
-			return nil, fmt.Errorf("set up %s authentication: %w", o.Auth.Name(), err)
-		}
-		next = o.Auth
+	p := &Pulsar{clock: new(clock), client: wire.NewClient(o.ServiceURL, o.TLS, credentials)}
+	p.transport = &http.Transport{
+		MaxConnsPerHost: 8, MaxIdleConnsPerHost: 8, IdleConnTimeout: 20 * time.Second, DisableCompression: true,
+		DialTLSContext: func(ctx context.Context, _, host string) (net.Conn, error) {
+			ctx, cancel := context.WithTimeout(ctx, adminTimeout) // a dial outlives its request
+			defer cancel()
+			return wire.URL{Scheme: "https"}.DialFresh(ctx, host, o.TLS)
+		},
 	}
 	p.admin = &rest.Client{
 		ServiceURL:  o.AdminURL.Scheme + "://" + o.AdminURL.Hosts[0],
 		VersionInfo: "tarry",
-		HTTPClient:  &http.Client{Timeout: adminTimeout, Transport: &adminTransport{next: next, hosts: o.AdminURL.Hosts, clock: p.clock}},
+		HTTPClient:  &http.Client{Timeout: adminTimeout, Transport: &adminTransport{next: p.transport, url: o.AdminURL, auth: credentials, clock: p.clock}},
 	}
 	return p, nil
 }

@@ -3,7 +3,6 @@ package wire
 import (
 	"bufio"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"sync"
@@ -14,13 +13,6 @@ import (
 
 	"tarry/internal/wire/pb"
 )
-
-// Credentials is the part of pulsar-client-go's auth.Provider that the binary
-// protocol needs. GetData is called for each connection and each refresh.
-type Credentials interface {
-	Name() string
-	GetData() ([]byte, error)
-}
 
 // Lane names a connection to each broker. Brokers push back on a whole
 // connection, so work that must not wait for other work takes another lane.
@@ -48,7 +40,7 @@ type route struct {
 // Client opens consumers and producers on the brokers that own their topics.
 type Client struct {
 	url  URL
-	tls  *tls.Config
+	tls  TLSSource
 	auth Credentials
 
 	life    context.Context
@@ -62,7 +54,7 @@ type Client struct {
 
 // NewClient returns a client that connects when first used. config and auth
 // may be nil.
-func NewClient(url URL, config *tls.Config, auth Credentials) *Client {
+func NewClient(url URL, config TLSSource, auth Credentials) *Client {
 	c := &Client{url: url, tls: config, auth: auth, conns: map[string]*conn{}}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	return c
@@ -177,7 +169,7 @@ func (c *Client) dial(ctx context.Context, to route, unread int64) (*conn, error
 func (c *Client) dialHost(ctx context.Context, host, through string, unread int64) (*conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	socket, err := c.url.Dial(ctx, host, c.tls)
+	socket, err := c.url.DialFresh(ctx, host, c.tls)
 	if err != nil {
 		return nil, err
 	}

@@ -84,6 +84,9 @@ func (c *conn) handshake(r *bufio.Reader, through string) error {
 			}
 			return nil
 		case pb.Command_ERROR:
+			if e := cmd.GetError(); e.GetError() == pb.ServerError_AuthenticationError {
+				return Unauthenticated(c.auth, e.GetMessage())
+			}
 			return brokerError(cmd.GetError().GetError(), cmd.GetError().GetMessage())
 		case pb.Command_AUTH_CHALLENGE:
 			if err := c.answerChallenge(); err != nil {
@@ -94,8 +97,8 @@ func (c *conn) handshake(r *bufio.Reader, through string) error {
 }
 
 func (c *conn) answerChallenge() error {
-	if c.auth == nil {
-		return fmt.Errorf("%w: the broker asks for credentials", ErrDenied)
+	if c.auth == nil || c.auth.Name() == "" {
+		return Unauthenticated(nil, "")
 	}
 	data, err := c.auth.GetData()
 	if err != nil {

@@ -62,3 +62,19 @@ func (u URL) Dial(ctx context.Context, host string, config *tls.Config) (net.Con
 	}
 	return new(net.Dialer).DialContext(ctx, "tcp", host)
 }
+
+// TLSSource gives the TLS settings for one connection, so that rotated files
+// take effect. A nil source trusts the system's roots.
+type TLSSource func() (*tls.Config, error)
+
+// DialFresh is Dial with what source gives now.
+func (u URL) DialFresh(ctx context.Context, host string, source TLSSource) (net.Conn, error) {
+	if source == nil || !u.TLS() {
+		return u.Dial(ctx, host, nil)
+	}
+	config, err := source()
+	if err != nil {
+		return nil, err
+	}
+	return u.Dial(ctx, host, config)
+}

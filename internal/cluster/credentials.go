@@ -1,0 +1,55 @@
+package cluster
+
+import (
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar/auth"
+	"golang.org/x/sync/singleflight"
+)
+
+// issuerPatience is how long getting a token may take. The OAuth2 provider has
+// no limit of its own, and holds a lock while it waits.
+const issuerPatience = 10 * time.Second
+
+// credentials is an auth provider that is made anew when it hangs, or when the
+// cluster refuses the token that it has kept.
+type credentials struct {
+	name     string
+	open     func() (auth.Provider, error)
+	provider atomic.Pointer[auth.Provider]
+	getting  singleflight.Group
+}
+
+func newCredentials(open func() (auth.Provider, error)) (*credentials, error) {
+	if open == nil {
+		open = func() (auth.Provider, error) { return auth.NewAuthDisabled(), nil }
+	}
+	provider, err := open()
+	if err != nil {
+		return nil, fmt.Errorf("set up authentication: %w", err)
+	}
+	c := &credentials{name: provider.Name(), open: open}
+	c.provider.Store(&provider)
+	return c, nil
+}
+
+func (c *credentials) Name() string { return c.name }
+
+func (c *credentials) GetData() ([]byte, error) {
+	select {
+	case got := <-c.getting.DoChan("", func() (any, error) { return (*c.provider.Load()).GetData() }):
+		return got.Val.([]byte), got.Err
+	case <-time.After(issuerPatience):
+		c.Renew()
+		return nil, fmt.Errorf("no token came in %v", issuerPatience)
+	}
+}
+
+func (c *credentials) Renew() {
+	if provider, err := c.open(); err == nil {
+		c.provider.Store(&provider)
+		c.getting.Forget("")
+	}
+}
