@@ -1,4 +1,5 @@
-// Package batch takes apart the batches that Pulsar's producers write.
+// Package batch takes apart the batches that Pulsar's producers write, and puts
+// smaller ones together.
 //
 // It returns all of a batch or an error, never a part, and checks every size
 // before it allocates. It keeps no state, and changes none of its input.
@@ -29,6 +30,7 @@ var (
 
 // Field numbers of the metadata that each message has within a batch.
 const (
+	fieldProperty     protowire.Number = 1
 	fieldPayloadSize  protowire.Number = 3
 	fieldCompactedOut protowire.Number = 4
 	fieldSequenceID   protowire.Number = 8
@@ -36,7 +38,7 @@ const (
 
 // lifted maps the other fields there to their numbers in an entry's metadata.
 var lifted = [...]protowire.Number{
-	1: wire.FieldProperty, 2: wire.FieldKey, 5: wire.FieldEventTime, 6: wire.FieldKeyIsBase64,
+	fieldProperty: wire.FieldProperty, 2: wire.FieldKey, 5: wire.FieldEventTime, 6: wire.FieldKeyIsBase64,
 	7: wire.FieldOrderingKey, 9: wire.FieldNullValue, 10: wire.FieldNullKey,
 }
 
@@ -86,7 +88,7 @@ type Part struct {
 // Property returns the value of one of the message's properties.
 func (p Part) Property(key string) (value []byte, ok bool) {
 	for f := range wire.SoundFields(p.metadata) {
-		if f.Number == 1 {
+		if f.Number == fieldProperty {
 			if k, v := wire.Property(f.Bytes); string(k) == key {
 				value, ok = v, true
 			}

@@ -95,11 +95,12 @@ func (r *relay) holdIfRefused(requestID uint64, settled map[shownID]mapping) err
 
 // ack is an ACK or a REDELIVER, but for its IDs.
 type ack struct {
-	consumer   uint64
-	cumulative bool
-	request    *uint64 // if the broker is to answer
-	ids        int
-	idField    protowire.Number
+	consumer      uint64
+	cumulative    bool
+	transactional bool
+	request       *uint64 // if the broker is to answer
+	ids           int
+	idField       protowire.Number
 }
 
 func readAck(args []byte, kind pb.Command_Type) (ack, error) {
@@ -117,6 +118,8 @@ func readAck(args []byte, kind pb.Command_Type) (ack, error) {
 			a.ids++
 		case kind == pb.Command_ACK && f.Number == fieldAckType:
 			a.cumulative = f.Int == uint64(pb.Ack_Cumulative)
+		case kind == pb.Command_ACK && f.Number == fieldAckTxn:
+			a.transactional = true
 		case kind == pb.Command_ACK && f.Number == fieldAckRequest:
 			a.request = new(f.Int)
 		}

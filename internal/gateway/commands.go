@@ -57,7 +57,7 @@ func (r *relay) fromClient(dst []byte, f wire.Frame) (_ []byte, replaced bool, _
 	case pb.Command_NONE:
 		return dst, false, fmt.Errorf("%w command: it has no type", wire.ErrMalformed)
 	case pb.Command_ACK, pb.Command_REDELIVER:
-		return r.swapBack(dst, f, kind)
+		return r.settle(dst, f, kind)
 	case pb.Command_LOOKUP, pb.Command_SUBSCRIBE, pb.Command_UNSUBSCRIBE, pb.Command_CLOSE_CONSUMER, pb.Command_AUTH_RESPONSE:
 	default:
 		return dst, false, nil
@@ -71,11 +71,12 @@ func (r *relay) fromClient(dst []byte, f wire.Frame) (_ []byte, replaced bool, _
 	case pb.Command_LOOKUP:
 		return r.lookupAsked(dst, cmd, len(f))
 	case pb.Command_SUBSCRIBE:
-		// Other consumers take IDs to be in order, and resume or filter by them.
-		if s := cmd.GetSubscribe(); s.GetType() == pb.Subscribe_Shared && s.GetDurable() {
-			consumer := s.GetConsumerId()
-			err = r.onSuccess(s.GetRequestId(), func() { r.shared[consumer] = true })
-		}
+		s := cmd.GetSubscribe()
+		err = r.expect(s.GetRequestId(), request{size: len(f), answered: func(ok bool) {
+			if ok {
+				r.subscribed(s)
+			}
+		}})
 	case pb.Command_UNSUBSCRIBE:
 		err = r.leaving(cmd.GetUnsubscribe().GetConsumerId(), cmd.GetUnsubscribe().GetRequestId())
 	case pb.Command_CLOSE_CONSUMER:
@@ -139,15 +140,4 @@ func unassign(url, urlTLS **string) (had bool) {
 	had = *url != nil || *urlTLS != nil
 	*url, *urlTLS = nil, nil
 	return had
-}
-
-func (r *relay) leaving(consumer, requestID uint64) error {
-	return r.onSuccess(requestID, func() { r.left(consumer) })
-}
-
-func (r *relay) left(consumer uint64) {
-	if r.shared[consumer] {
-		delete(r.shared, consumer)
-		r.ids.releaseAll(consumer)
-	}
 }

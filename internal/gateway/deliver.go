@@ -11,10 +11,11 @@ import (
 
 var fingerprintSeed = maphash.MakeSeed()
 
-// deliver edits a MESSAGE: for a Shared consumer, a copy becomes its original.
-// Whatever it cannot read goes on as it is, for the client to judge.
+// deliver edits a MESSAGE: for a Shared consumer, what has expired is taken out,
+// and a copy becomes its original. Whatever it cannot read goes on as it is, for
+// the client to judge.
 func (r *relay) deliver(dst []byte, f wire.Frame) (_ []byte, replaced bool, _ error) {
-	if len(r.shared) == 0 {
+	if len(r.consumers) == 0 {
 		return dst, false, nil
 	}
 	var own shownID
@@ -29,11 +30,15 @@ func (r *relay) deliver(dst []byte, f wire.Frame) (_ []byte, replaced bool, _ er
 			unacked = append(unacked, int64(field.Int))
 		}
 	}
-	if !r.shared[own.consumer] {
+	c := r.consumers[own.consumer]
+	if c == nil {
 		return dst, false, nil
 	}
 	body, _ := f.Body()
 	head, _ := wire.Inspect(body.Metadata)
+	if out, expired, err := r.expire(dst, c, arrival{f, own.id, body, head, unacked}); expired || err != nil || !r.shared[own.consumer] {
+		return out, expired, err
+	}
 
 	if copies.IsCopy(head.Producer) && !head.Chunk {
 		if out, ok := r.restore(dst, f, body, own, unacked); ok {

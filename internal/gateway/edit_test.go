@@ -29,7 +29,8 @@ type offline struct {
 
 func newOffline(t testing.TB, limit int) offline {
 	r := newRelay(New(Config{MaxMappedIDs: limit}, zap.NewNop()))
-	r.hello, r.shared[1] = new(pb.Connect), true
+	r.hello, r.spawn = new(pb.Connect), func(func() error) {}
+	r.subscribed(&pb.Subscribe{ConsumerId: new(uint64(1)), Type: pb.Subscribe_Shared.Enum(), Topic: new("t")})
 	r.redirected = func(request, *pb.LookupResponse) {}
 	return offline{t, r}
 }

@@ -16,6 +16,7 @@ const (
 	fieldUnacked     protowire.Number = 4 // in MESSAGE
 	fieldAckType     protowire.Number = 2
 	fieldAckIDs      protowire.Number = 3
+	fieldAckTxn      protowire.Number = 6
 	fieldAckRequest  protowire.Number = 8
 	fieldRedelivered protowire.Number = 2
 	fieldLedger      protowire.Number = 1 // in an ID

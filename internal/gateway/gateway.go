@@ -1,10 +1,13 @@
 // Package gateway relays Pulsar's binary protocol between clients and brokers,
 // and shows Shared consumers each copy as its original: the ID that the
 // producer got, and the original's producer name, sequence ID and publish time.
+// It also keeps expired messages from them.
 //
 // It guarantees that
 //   - an acknowledgement of a swapped ID reaches every entry that was delivered
 //     under that ID on that connection, and no other;
+//   - it acknowledges an expired message only once its dead letter is durable,
+//     and writes those only to the topics in its Config;
 //   - a frame that needs no change is forwarded byte for byte;
 //   - it dials only the configured hosts and brokers that the cluster's own
 //     look-ups have named, and always with the client's credentials;
@@ -13,7 +16,8 @@
 // Nothing that it remembers is needed by another gateway or after a restart.
 //
 // Each client connection has one broker connection and two goroutines, one for
-// each direction, and briefly one more for each look-up that is redirected.
+// each direction, and briefly one more for each look-up that is redirected and
+// one to speak in its consumers' name. Each dead-letter topic has one goroutine.
 // No goroutine does I/O while it holds a relay's lock.
 package gateway
 
@@ -30,6 +34,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"tarry/internal/expiry"
 	"tarry/internal/wire"
 )
 
@@ -64,6 +69,10 @@ type Config struct {
 	// HandshakeTimeout limits the time from accepting a connection to relaying
 	// it, and the time spent on one look-up's redirects.
 	HandshakeTimeout time.Duration
+	// Expiry has the topics' rules. DeadLetters must be set if any of them names
+	// a dead-letter topic.
+	Expiry      expiry.Rules
+	DeadLetters DeadLetters
 }
 
 // Gateway is safe for concurrent use.
@@ -71,6 +80,7 @@ type Gateway struct {
 	config  Config
 	log     *zap.Logger
 	cluster *cluster
+	post    map[string]*postbox // by dead-letter topic; never changed
 	count   counters
 }
 
@@ -79,7 +89,13 @@ func New(config Config, log *zap.Logger) *Gateway {
 	config.MaxConnections = cmp.Or(config.MaxConnections, DefaultMaxConnections)
 	config.MaxMappedIDs = cmp.Or(config.MaxMappedIDs, DefaultMaxMappedIDs)
 	config.HandshakeTimeout = cmp.Or(config.HandshakeTimeout, DefaultHandshakeTimeout)
-	return &Gateway{config: config, log: log, cluster: newCluster(config)}
+	g := &Gateway{config: config, log: log, cluster: newCluster(config), post: map[string]*postbox{}}
+	for _, rule := range config.Expiry {
+		if rule.DeadLetter != "" {
+			g.post[rule.DeadLetter] = &postbox{topic: rule.DeadLetter, count: &g.count, news: make(chan struct{}, 1)}
+		}
+	}
+	return g
 }
 
 // Serve relays the connections of l, a plain TCP listener, until ctx ends. It
@@ -94,6 +110,9 @@ func (g *Gateway) Serve(ctx context.Context, l net.Listener) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { l.Close() })()
+	for _, box := range g.post {
+		relays.Go(func() { box.run(ctx, g.config.DeadLetters, g.log) })
+	}
 
 	for failing := false; ; {
 		conn, err := l.Accept()

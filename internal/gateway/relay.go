@@ -20,11 +20,16 @@ type relay struct {
 	client, broker *link
 	// redirected takes over a look-up without blocking.
 	redirected func(asked request, redirect *pb.LookupResponse)
-	following  chan struct{} // a place for each redirect being followed
+	// spawn runs a task beside the pumps. Its failure ends the connection.
+	spawn     func(task func() error)
+	following chan struct{} // a place for each redirect being followed
 
 	mu          sync.Mutex
-	hello       *pb.Connect     // the client's, with its latest credentials
-	shared      map[uint64]bool // the consumers whose IDs are swapped
+	hello       *pb.Connect          // the client's, with its latest credentials
+	shared      map[uint64]bool      // the consumers whose IDs are swapped
+	consumers   map[uint64]*consumer // all of them; nil unless Shared
+	owing       []*consumer          // those in whose name the broker is to be told something
+	speaking    bool                 // a goroutine is doing that
 	ids         idMap
 	reportedIDs int // this relay's part of Stats.MappedIDs
 	requests    map[uint64]request
@@ -36,6 +41,7 @@ func newRelay(g *Gateway) *relay {
 		Gateway:   g,
 		following: make(chan struct{}, maxFollowing),
 		shared:    map[uint64]bool{},
+		consumers: map[uint64]*consumer{},
 		ids:       idMap{limit: g.config.MaxMappedIDs, untracked: wire.Earliest},
 		requests:  map[uint64]request{},
 	}
@@ -46,12 +52,18 @@ func (r *relay) run(ctx context.Context, conn net.Conn) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	var others sync.WaitGroup
 	r.client = newLink(ctx, conn)
-	r.redirected = func(asked request, redirect *pb.LookupResponse) {
+	r.spawn = func(task func() error) {
+		if ctx.Err() != nil {
+			return
+		}
 		others.Go(func() {
-			if err := r.finishLookup(ctx, asked, redirect); err != nil {
+			if err := task(); err != nil {
 				stop(err)
 			}
 		})
+	}
+	r.redirected = func(asked request, redirect *pb.LookupResponse) {
+		r.spawn(func() error { return r.finishLookup(ctx, asked, redirect) })
 	}
 	err := r.handshake(ctx)
 	relaying := err == nil
@@ -61,6 +73,7 @@ func (r *relay) run(ctx context.Context, conn net.Conn) error {
 		others.Go(func() { stop(fmt.Errorf("broker to client: %w", r.pump(r.broker, r.fromBroker, r.client))) })
 		stop(fmt.Errorf("client to broker: %w", r.pump(r.client, r.fromClient, r.broker)))
 	}
+	r.abandon() // tasks are spawned under the lock, so none is after this
 	others.Wait()
 	r.client.close()
 	if r.broker != nil {
@@ -72,6 +85,17 @@ func (r *relay) run(ctx context.Context, conn net.Conn) error {
 		return err
 	}
 	return nil
+}
+
+// abandon marks the consumers of a connection that has ended as gone.
+func (r *relay) abandon() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, c := range r.consumers {
+		if c != nil {
+			c.gone = true
+		}
+	}
 }
 
 // hungUp reports whether err says only that one side went away.

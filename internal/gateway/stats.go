@@ -22,12 +22,26 @@ type Stats struct {
 	Unrestored int64 `json:"unrestored_total"`
 	// Redirects counts look-up redirects that were followed.
 	Redirects int64 `json:"redirects_total"`
+
+	// DeadLettered counts expired messages whose dead letters are durable, and
+	// Discarded those that had nowhere to go.
+	DeadLettered int64 `json:"expired_dead_lettered_total"`
+	Discarded    int64 `json:"expired_discarded_total"`
+	// WaitingLetters is how many dead letters are not yet written now.
+	WaitingLetters int64 `json:"dead_letters_waiting"`
+	// RefusedLetters counts entries whose dead letters the broker would not take.
+	RefusedLetters int64 `json:"dead_letters_refused_total"`
+	// MalformedExpirations counts deliveries with an expiration that was ignored.
+	MalformedExpirations int64 `json:"malformed_expirations_total"`
 }
 
 type counters struct {
 	connections, mappedIDs               atomic.Int64
 	accepted, refused, failed, malformed atomic.Int64
 	restored, unrestored, redirects      atomic.Int64
+	deadLettered, discarded              atomic.Int64
+	waitingLetters, refusedLetters       atomic.Int64
+	malformedExpirations                 atomic.Int64
 }
 
 // Stats returns the current figures.
@@ -43,5 +57,11 @@ func (g *Gateway) Stats() Stats {
 		Restored:    c.restored.Load(),
 		Unrestored:  c.unrestored.Load(),
 		Redirects:   c.redirects.Load(),
+
+		DeadLettered:         c.deadLettered.Load(),
+		Discarded:            c.discarded.Load(),
+		WaitingLetters:       c.waitingLetters.Load(),
+		RefusedLetters:       c.refusedLetters.Load(),
+		MalformedExpirations: c.malformedExpirations.Load(),
 	}
 }

@@ -151,6 +151,7 @@ type Head struct {
 	DeliverAt   int64 // Unix milliseconds; 0 if not delayed
 	Messages    int   // in this entry, which is what permits count
 	Batch       bool  // the payload is in the form of a batch, if only of one
+	Compressed  bool
 	Chunk       bool
 }
 
@@ -170,6 +171,8 @@ func Inspect(metadata []byte) (Head, error) {
 			h.DeliverAt = int64(f.Int)
 		case FieldBatchSize:
 			h.Messages, h.Batch = max(1, int(int32(f.Int))), true
+		case FieldCompression:
+			h.Compressed = f.Int != 0
 		case FieldChunks:
 			h.Chunk = f.Int > 1
 		}

@@ -1,0 +1,125 @@
+package gateway
+
+import (
+	"slices"
+	"strings"
+
+	"tarry/internal/expiry"
+	"tarry/internal/names"
+	"tarry/internal/wire"
+	"tarry/internal/wire/pb"
+)
+
+// maxIDs is how many IDs go in one command of the gateway's own.
+const maxIDs = 1000
+
+// A consumer is a Shared one, as expiry knows it. Its relay's lock guards it.
+type consumer struct {
+	id                  uint64
+	topic, subscription string // the topic is one partition
+	rule                expiry.Rule
+	// transient is for a non-persistent topic, whose entries all have one ID and
+	// never come again.
+	transient bool
+	gone      bool
+
+	dying map[wire.ID]*remains // the entries whose letters are on their way
+	views map[int64]*view      // by the entry number of the ID that it was shown
+
+	// What the broker is still to be told in its name.
+	acks, again []*pb.MessageId
+	permits     int
+	listed      bool // in the relay's owing
+}
+
+// subscribed takes note of a consumer that the broker has accepted.
+func (r *relay) subscribed(s *pb.Subscribe) {
+	id := s.GetConsumerId()
+	// A broker grants a second request for one ID and ignores what it says, so
+	// that must not choose the dead-letter topic.
+	if _, known := r.consumers[id]; known {
+		return
+	}
+	if r.consumers[id] = nil; s.GetType() != pb.Subscribe_Shared {
+		return
+	}
+	// Other consumers take IDs to be in order, and resume or filter by them.
+	if s.GetDurable() {
+		r.shared[id] = true
+	}
+	c := &consumer{id: id, topic: s.GetTopic(), subscription: s.GetSubscription()}
+	c.transient = strings.HasPrefix(c.topic, "non-persistent://")
+	if full, err := names.Topic(c.topic); err == nil {
+		c.topic = full
+	}
+	whole, _ := names.Split(c.topic)
+	c.rule = r.config.Expiry[whole]
+	r.consumers[id] = c
+}
+
+func (r *relay) leaving(consumer, requestID uint64) error {
+	return r.onSuccess(requestID, func() { r.left(consumer) })
+}
+
+func (r *relay) left(consumer uint64) {
+	if c := r.consumers[consumer]; c != nil {
+		c.gone = true
+	}
+	delete(r.consumers, consumer)
+	if r.shared[consumer] {
+		delete(r.shared, consumer)
+		r.ids.releaseAll(consumer)
+	}
+}
+
+// owe has the broker told, soon, what has been put down in c's name. Those who
+// call it must not wait for the broker to read.
+func (r *relay) owe(c *consumer) {
+	if c.listed || c.gone {
+		return
+	}
+	c.listed, r.owing = true, append(r.owing, c)
+	if !r.speaking {
+		r.speaking = true
+		r.spawn(r.speak)
+	}
+}
+
+// speak writes to the broker until nothing is owed.
+func (r *relay) speak() error {
+	for {
+		r.mu.Lock()
+		var frames []byte
+		for _, c := range r.owing {
+			frames = c.appendOwed(frames)
+		}
+		r.owing, r.speaking = nil, len(frames) > 0
+		r.mu.Unlock()
+		if len(frames) == 0 {
+			return nil
+		}
+		if err := r.broker.write(frames); err != nil {
+			return err
+		}
+	}
+}
+
+func (c *consumer) appendOwed(dst []byte) []byte {
+	acks, again, permits := c.acks, c.again, c.permits
+	if c.acks, c.again, c.permits, c.listed = nil, nil, 0, false; c.gone {
+		return dst
+	}
+	for ids := range slices.Chunk(acks, maxIDs) {
+		ack := &pb.Ack{ConsumerId: &c.id, Type: pb.Ack_Individual.Enum(), MessageId: ids}
+		dst = wire.AppendFrame(dst, &pb.Command{Type: pb.Command_ACK.Enum(), Ack: ack}, nil)
+	}
+	for ids := range slices.Chunk(again, maxIDs) {
+		redeliver := &pb.Redeliver{ConsumerId: &c.id, MessageIds: ids}
+		dst = wire.AppendFrame(dst, &pb.Command{Type: pb.Command_REDELIVER.Enum(), Redeliver: redeliver}, nil)
+	}
+	if permits > 0 {
+		flow := &pb.Flow{ConsumerId: &c.id, Permits: new(uint32(permits))}
+		dst = wire.AppendFrame(dst, &pb.Command{Type: pb.Command_FLOW.Enum(), Flow: flow}, nil)
+	}
+	return dst
+}

@@ -1,0 +1,208 @@
+package gateway
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/bits-and-blooms/bitset"
+	"go.uber.org/zap"
+
+	"tarry/internal/batch"
+	"tarry/internal/copies"
+	"tarry/internal/expiry"
+	"tarry/internal/wire"
+	"tarry/internal/wire/pb"
+)
+
+// An arrival is an entry on its way to a Shared consumer.
+type arrival struct {
+	frame   wire.Frame
+	id      wire.ID
+	body    wire.Body
+	head    wire.Head
+	unacked []int64 // the broker's ack set; empty means all
+}
+
+// awaited returns the messages of the entry that are not yet acknowledged.
+func (a arrival) awaited(size uint) *bitset.BitSet {
+	all := bitset.New(size).FlipRange(0, size)
+	if len(a.unacked) > 0 {
+		all.InPlaceIntersection(bitsOf(a.unacked))
+	}
+	return all
+}
+
+// remains is an entry of which at least one message has expired. The broker is
+// never told to forget a message that is in live or owed.
+type remains struct {
+	entry  wire.ID
+	size   uint           // 1 unless it is a batch that could be read
+	live   *bitset.BitSet // not expired, and not acknowledged by the consumer
+	owed   *bitset.BitSet // expired, with no durable dead letter
+	queued *bitset.BitSet // those of owed that the post has
+}
+
+// ack returns the acknowledgement of all but the messages in keep.
+func (m *remains) ack(keep *bitset.BitSet) *pb.MessageId {
+	id := m.entry.Proto()
+	if keep.Any() {
+		id.BatchSize = new(int32(m.size))
+		for _, word := range keep.Bytes() {
+			id.AckSet = append(id.AckSet, int64(word))
+		}
+	}
+	return id
+}
+
+func bitsOf(ackSet []int64) *bitset.BitSet {
+	words := make([]uint64, len(ackSet))
+	for i, word := range ackSet {
+		words[i] = uint64(word)
+	}
+	return bitset.From(words)
+}
+
+// expire takes over an entry if any of its messages has expired, and appends
+// the frame of those that have not.
+func (r *relay) expire(dst []byte, c *consumer, a arrival) (_ []byte, replaced bool, err error) {
+	dead, parts := r.judge(c, a)
+	if dead == nil {
+		return dst, false, nil
+	}
+	m := c.dying[a.id]
+	if m == nil {
+		m = &remains{entry: a.id, size: dead.Len(), queued: bitset.New(dead.Len())}
+	}
+	// What the broker has seen acknowledged is left out too: a client that is
+	// not shown all of a batch may never acknowledge it.
+	awaited := a.awaited(m.size)
+	permits := int(a.awaited(uint(min(a.head.Messages, batch.MaxMessages))).Count())
+	if parts == nil {
+		awaited.Set(0)
+	}
+	m.live, m.owed = awaited.Difference(dead), awaited.Intersection(dead)
+	if m.live.Any() {
+		if dst, err = r.showSurvivors(dst, c, a, m, parts); err != nil {
+			return dst, false, err
+		}
+	}
+	r.bury(c, a, m, permits-int(m.live.Count()))
+	r.owe(c)
+	return dst, true, nil
+}
+
+// judge returns the expired messages of an entry, or nil if there are none. A
+// batch that cannot be read, and so has no parts, counts as one message.
+func (r *relay) judge(c *consumer, a arrival) (dead *bitset.BitSet, parts []batch.Part) {
+	if c.rule.TTL == 0 && !mentionsExpiry(a) {
+		return nil, nil
+	}
+	now := time.Now()
+	expired := func(at time.Time, malformed error) bool {
+		if malformed != nil {
+			if n := r.count.malformedExpirations.Add(1); worthLogging(n) {
+				r.log.Warn("malformed expiration ignored", zap.String("topic", c.topic), zap.Stringer("id", a.id), zap.Error(malformed), zap.Int64("so_far", n))
+			}
+		}
+		return !at.IsZero() && !now.Before(at)
+	}
+	if a.head.Batch {
+		parts, _ = batch.Parts(a.body.Metadata, a.body.Payload)
+	}
+	if parts == nil && expired(c.rule.At(a.body.Metadata)) {
+		return bitset.New(1).Set(0), nil
+	}
+	start := expiry.Start(a.body.Metadata)
+	for i, part := range parts {
+		if value, has := part.Property(expiry.Property); expired(c.rule.From(start, value, has)) {
+			if dead == nil {
+				dead = bitset.New(uint(len(parts)))
+			}
+			dead.Set(uint(i))
+		}
+	}
+	return dead, parts
+}
+
+// mentionsExpiry spares most entries a closer look.
+func mentionsExpiry(a arrival) bool {
+	if !a.head.Batch {
+		return bytes.Contains(a.body.Metadata, []byte(expiry.Property))
+	}
+	return a.head.Compressed || bytes.Contains(a.body.Payload, []byte(expiry.Property))
+}
+
+// sentAs returns the ID that the entry's producer got.
+func (a arrival) sentAs() wire.ID {
+	if original, isCopy := copies.OriginalID(a.body.Metadata); isCopy {
+		return original
+	}
+	return a.id
+}
+
+// bury disposes of the messages that m owes, and gives the broker back the
+// permits that it spent on them.
+func (r *relay) bury(c *consumer, a arrival, m *remains, permits int) {
+	fresh := m.owed.Difference(m.queued)
+	if fresh.None() && m.queued.Any() { // it came again while its letters wait
+		c.permits += permits
+		return
+	}
+	box := r.post[c.rule.DeadLetter]
+	switch {
+	case fresh.None() || box == nil || c.transient && box.full():
+		r.count.discarded.Add(int64(fresh.Count()))
+		c.permits += permits
+		c.buried(m, fresh)
+	case box.full():
+		// The entry stays with the broker, and is asked for again when its turn
+		// comes. Till then the consumer is short of its permits, which ends the flood.
+		box.add(parcel{relay: r, consumer: c, done: func(bool) {
+			c.again, c.permits = append(c.again, m.entry.Proto()), c.permits+permits
+		}})
+	default:
+		c.permits += permits
+		m.queued.InPlaceUnion(fresh)
+		if c.dying == nil {
+			c.dying = map[wire.ID]*remains{}
+		}
+		if !c.transient {
+			c.dying[m.entry] = m
+		}
+		box.add(parcel{relay: r, consumer: c, letters: letters(c, a, fresh), done: func(stored bool) {
+			if m.queued.InPlaceDifference(fresh); m.queued.None() {
+				delete(c.dying, m.entry)
+			}
+			if stored {
+				c.buried(m, fresh)
+			}
+		}})
+	}
+}
+
+// buried acknowledges expired messages in the consumer's name. A broker without
+// batch-index acknowledgement heeds only the last word on a batch.
+func (c *consumer) buried(m *remains, which *bitset.BitSet) {
+	if m.owed.InPlaceDifference(which); !c.transient {
+		c.acks = append(c.acks, m.ack(m.live.Union(m.owed)))
+	}
+}
+
+// letters returns the dead letters of some of an entry's messages, in new memory.
+func letters(c *consumer, a arrival, which *bitset.BitSet) (all []wire.Outgoing) {
+	metadata := a.body.Metadata
+	if original, _, ok := copies.Restore(nil, metadata); ok {
+		metadata = original
+	}
+	messages, err := batch.Split(metadata, a.body.Payload)
+	if err != nil {
+		messages = []batch.Message{{Index: -1, Metadata: metadata, Payload: a.body.Payload}}
+	}
+	origin := expiry.Origin{Reason: expiry.ReasonExpired, Topic: c.topic, Subscription: c.subscription, ID: a.sentAs()}
+	for _, m := range messages {
+		if origin.Batch = m.Index; m.Index < 0 || which.Test(uint(m.Index)) {
+			all = append(all, wire.Outgoing{Metadata: expiry.Letter(m.Metadata, origin), Payload: bytes.Clone(m.Payload)})
+		}
+	}
+	return all
+}
