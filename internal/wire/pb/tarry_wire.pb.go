@@ -171,6 +171,8 @@ const (
 	Command_AUTH_CHALLENGE       Command_Type = 36
 	Command_AUTH_RESPONSE        Command_Type = 37
 	Command_ACK_RESPONSE         Command_Type = 38
+	Command_ADD_SCHEMA           Command_Type = 39
+	Command_ADD_SCHEMA_RESPONSE  Command_Type = 40
 	Command_TC_CONNECT           Command_Type = 62
 )
 
@@ -206,6 +208,8 @@ var (
 		36: "AUTH_CHALLENGE",
 		37: "AUTH_RESPONSE",
 		38: "ACK_RESPONSE",
+		39: "ADD_SCHEMA",
+		40: "ADD_SCHEMA_RESPONSE",
 		62: "TC_CONNECT",
 	}
 	Command_Type_value = map[string]int32{
@@ -238,6 +242,8 @@ var (
 		"AUTH_CHALLENGE":       36,
 		"AUTH_RESPONSE":        37,
 		"ACK_RESPONSE":         38,
+		"ADD_SCHEMA":           39,
+		"ADD_SCHEMA_RESPONSE":  40,
 		"TC_CONNECT":           62,
 	}
 )
@@ -605,6 +611,8 @@ type Command struct {
 	AuthChallenge     *Empty                 `protobuf:"bytes,36,opt,name=auth_challenge,json=authChallenge" json:"auth_challenge,omitempty"`
 	AuthResponse      *AuthResponse          `protobuf:"bytes,37,opt,name=auth_response,json=authResponse" json:"auth_response,omitempty"`
 	AckResponse       *AckResponse           `protobuf:"bytes,38,opt,name=ack_response,json=ackResponse" json:"ack_response,omitempty"`
+	AddSchema         *AddSchema             `protobuf:"bytes,39,opt,name=add_schema,json=addSchema" json:"add_schema,omitempty"`
+	AddSchemaResponse *AddSchemaResponse     `protobuf:"bytes,40,opt,name=add_schema_response,json=addSchemaResponse" json:"add_schema_response,omitempty"`
 	TcConnect         *TcConnect             `protobuf:"bytes,62,opt,name=tc_connect,json=tcConnect" json:"tc_connect,omitempty"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
@@ -839,6 +847,20 @@ func (x *Command) GetAuthResponse() *AuthResponse {
 func (x *Command) GetAckResponse() *AckResponse {
 	if x != nil {
 		return x.AckResponse
+	}
+	return nil
+}
+
+func (x *Command) GetAddSchema() *AddSchema {
+	if x != nil {
+		return x.AddSchema
+	}
+	return nil
+}
+
+func (x *Command) GetAddSchemaResponse() *AddSchemaResponse {
+	if x != nil {
+		return x.AddSchemaResponse
 	}
 	return nil
 }
@@ -2934,6 +2956,7 @@ type GetSchema struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	RequestId     *uint64                `protobuf:"varint,1,opt,name=request_id,json=requestId" json:"request_id,omitempty"`
 	Topic         *string                `protobuf:"bytes,2,opt,name=topic" json:"topic,omitempty"`
+	Version       []byte                 `protobuf:"bytes,3,opt,name=version" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2980,6 +3003,13 @@ func (x *GetSchema) GetTopic() string {
 		return *x.Topic
 	}
 	return ""
+}
+
+func (x *GetSchema) GetVersion() []byte {
+	if x != nil {
+		return x.Version
+	}
+	return nil
 }
 
 type GetSchemaResponse struct {
@@ -3050,6 +3080,135 @@ func (x *GetSchemaResponse) GetSchema() *Schema {
 	return nil
 }
 
+// Pulsar calls this GET_OR_CREATE_SCHEMA.
+type AddSchema struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	RequestId     *uint64                `protobuf:"varint,1,opt,name=request_id,json=requestId" json:"request_id,omitempty"`
+	Topic         *string                `protobuf:"bytes,2,opt,name=topic" json:"topic,omitempty"`
+	Schema        *Schema                `protobuf:"bytes,3,opt,name=schema" json:"schema,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AddSchema) Reset() {
+	*x = AddSchema{}
+	mi := &file_tarry_wire_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AddSchema) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AddSchema) ProtoMessage() {}
+
+func (x *AddSchema) ProtoReflect() protoreflect.Message {
+	mi := &file_tarry_wire_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AddSchema.ProtoReflect.Descriptor instead.
+func (*AddSchema) Descriptor() ([]byte, []int) {
+	return file_tarry_wire_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *AddSchema) GetRequestId() uint64 {
+	if x != nil && x.RequestId != nil {
+		return *x.RequestId
+	}
+	return 0
+}
+
+func (x *AddSchema) GetTopic() string {
+	if x != nil && x.Topic != nil {
+		return *x.Topic
+	}
+	return ""
+}
+
+func (x *AddSchema) GetSchema() *Schema {
+	if x != nil {
+		return x.Schema
+	}
+	return nil
+}
+
+type AddSchemaResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	RequestId     *uint64                `protobuf:"varint,1,opt,name=request_id,json=requestId" json:"request_id,omitempty"`
+	Error         *ServerError           `protobuf:"varint,2,opt,name=error,enum=tarry.wire.ServerError" json:"error,omitempty"`
+	Message       *string                `protobuf:"bytes,3,opt,name=message" json:"message,omitempty"`
+	Version       []byte                 `protobuf:"bytes,4,opt,name=version" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AddSchemaResponse) Reset() {
+	*x = AddSchemaResponse{}
+	mi := &file_tarry_wire_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AddSchemaResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AddSchemaResponse) ProtoMessage() {}
+
+func (x *AddSchemaResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tarry_wire_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AddSchemaResponse.ProtoReflect.Descriptor instead.
+func (*AddSchemaResponse) Descriptor() ([]byte, []int) {
+	return file_tarry_wire_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *AddSchemaResponse) GetRequestId() uint64 {
+	if x != nil && x.RequestId != nil {
+		return *x.RequestId
+	}
+	return 0
+}
+
+func (x *AddSchemaResponse) GetError() ServerError {
+	if x != nil && x.Error != nil {
+		return *x.Error
+	}
+	return ServerError_UnknownError
+}
+
+func (x *AddSchemaResponse) GetMessage() string {
+	if x != nil && x.Message != nil {
+		return *x.Message
+	}
+	return ""
+}
+
+func (x *AddSchemaResponse) GetVersion() []byte {
+	if x != nil {
+		return x.Version
+	}
+	return nil
+}
+
 type TcConnect struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	RequestId     *uint64                `protobuf:"varint,1,opt,name=request_id,json=requestId" json:"request_id,omitempty"`
@@ -3060,7 +3219,7 @@ type TcConnect struct {
 
 func (x *TcConnect) Reset() {
 	*x = TcConnect{}
-	mi := &file_tarry_wire_proto_msgTypes[33]
+	mi := &file_tarry_wire_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3072,7 +3231,7 @@ func (x *TcConnect) String() string {
 func (*TcConnect) ProtoMessage() {}
 
 func (x *TcConnect) ProtoReflect() protoreflect.Message {
-	mi := &file_tarry_wire_proto_msgTypes[33]
+	mi := &file_tarry_wire_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3085,7 +3244,7 @@ func (x *TcConnect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TcConnect.ProtoReflect.Descriptor instead.
 func (*TcConnect) Descriptor() ([]byte, []int) {
-	return file_tarry_wire_proto_rawDescGZIP(), []int{33}
+	return file_tarry_wire_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *TcConnect) GetRequestId() uint64 {
@@ -3107,7 +3266,7 @@ var File_tarry_wire_proto protoreflect.FileDescriptor
 const file_tarry_wire_proto_rawDesc = "" +
 	"\n" +
 	"\x10tarry_wire.proto\x12\n" +
-	"tarry.wire\"\xbc\x10\n" +
+	"tarry.wire\"\xea\x11\n" +
 	"\aCommand\x12,\n" +
 	"\x04type\x18\x01 \x01(\x0e2\x18.tarry.wire.Command.TypeR\x04type\x12-\n" +
 	"\aconnect\x18\x02 \x01(\v2\x13.tarry.wire.ConnectR\aconnect\x123\n" +
@@ -3142,7 +3301,10 @@ const file_tarry_wire_proto_rawDesc = "" +
 	"\rauth_response\x18% \x01(\v2\x18.tarry.wire.AuthResponseR\fauthResponse\x12:\n" +
 	"\fack_response\x18& \x01(\v2\x17.tarry.wire.AckResponseR\vackResponse\x124\n" +
 	"\n" +
-	"tc_connect\x18> \x01(\v2\x15.tarry.wire.TcConnectR\ttcConnect\"\xdd\x03\n" +
+	"add_schema\x18' \x01(\v2\x15.tarry.wire.AddSchemaR\taddSchema\x12M\n" +
+	"\x13add_schema_response\x18( \x01(\v2\x1d.tarry.wire.AddSchemaResponseR\x11addSchemaResponse\x124\n" +
+	"\n" +
+	"tc_connect\x18> \x01(\v2\x15.tarry.wire.TcConnectR\ttcConnect\"\x86\x04\n" +
 	"\x04Type\x12\b\n" +
 	"\x04NONE\x10\x00\x12\v\n" +
 	"\aCONNECT\x10\x02\x12\r\n" +
@@ -3177,6 +3339,9 @@ const file_tarry_wire_proto_rawDesc = "" +
 	"\x0eAUTH_CHALLENGE\x10$\x12\x11\n" +
 	"\rAUTH_RESPONSE\x10%\x12\x10\n" +
 	"\fACK_RESPONSE\x10&\x12\x0e\n" +
+	"\n" +
+	"ADD_SCHEMA\x10'\x12\x17\n" +
+	"\x13ADD_SCHEMA_RESPONSE\x10(\x12\x0e\n" +
 	"\n" +
 	"TC_CONNECT\x10>\"\a\n" +
 	"\x05Empty\"2\n" +
@@ -3402,17 +3567,29 @@ const file_tarry_wire_proto_rawDesc = "" +
 	"\x0flast_message_id\x18\x01 \x01(\v2\x15.tarry.wire.MessageIdR\rlastMessageId\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x02 \x01(\x04R\trequestId\x12G\n" +
-	"\x14mark_delete_position\x18\x03 \x01(\v2\x15.tarry.wire.MessageIdR\x12markDeletePosition\"@\n" +
+	"\x14mark_delete_position\x18\x03 \x01(\v2\x15.tarry.wire.MessageIdR\x12markDeletePosition\"Z\n" +
 	"\tGetSchema\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\x04R\trequestId\x12\x14\n" +
-	"\x05topic\x18\x02 \x01(\tR\x05topic\"\xa7\x01\n" +
+	"\x05topic\x18\x02 \x01(\tR\x05topic\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\fR\aversion\"\xa7\x01\n" +
 	"\x11GetSchemaResponse\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\x04R\trequestId\x12-\n" +
 	"\x05error\x18\x02 \x01(\x0e2\x17.tarry.wire.ServerErrorR\x05error\x12\x18\n" +
 	"\amessage\x18\x03 \x01(\tR\amessage\x12*\n" +
-	"\x06schema\x18\x04 \x01(\v2\x12.tarry.wire.SchemaR\x06schema\"L\n" +
+	"\x06schema\x18\x04 \x01(\v2\x12.tarry.wire.SchemaR\x06schema\"l\n" +
+	"\tAddSchema\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\x04R\trequestId\x12\x14\n" +
+	"\x05topic\x18\x02 \x01(\tR\x05topic\x12*\n" +
+	"\x06schema\x18\x03 \x01(\v2\x12.tarry.wire.SchemaR\x06schema\"\x95\x01\n" +
+	"\x11AddSchemaResponse\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\x04R\trequestId\x12-\n" +
+	"\x05error\x18\x02 \x01(\x0e2\x17.tarry.wire.ServerErrorR\x05error\x12\x18\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\x12\x18\n" +
+	"\aversion\x18\x04 \x01(\fR\aversion\"L\n" +
 	"\tTcConnect\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\x04R\trequestId\x12 \n" +
@@ -3454,7 +3631,7 @@ func file_tarry_wire_proto_rawDescGZIP() []byte {
 }
 
 var file_tarry_wire_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
-var file_tarry_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_tarry_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_tarry_wire_proto_goTypes = []any{
 	(ServerError)(0),          // 0: tarry.wire.ServerError
 	(Command_Type)(0),         // 1: tarry.wire.Command.Type
@@ -3496,7 +3673,9 @@ var file_tarry_wire_proto_goTypes = []any{
 	(*GetLastIdResponse)(nil), // 37: tarry.wire.GetLastIdResponse
 	(*GetSchema)(nil),         // 38: tarry.wire.GetSchema
 	(*GetSchemaResponse)(nil), // 39: tarry.wire.GetSchemaResponse
-	(*TcConnect)(nil),         // 40: tarry.wire.TcConnect
+	(*AddSchema)(nil),         // 40: tarry.wire.AddSchema
+	(*AddSchemaResponse)(nil), // 41: tarry.wire.AddSchemaResponse
+	(*TcConnect)(nil),         // 42: tarry.wire.TcConnect
 }
 var file_tarry_wire_proto_depIdxs = []int32{
 	1,  // 0: tarry.wire.Command.type:type_name -> tarry.wire.Command.Type
@@ -3528,35 +3707,39 @@ var file_tarry_wire_proto_depIdxs = []int32{
 	8,  // 26: tarry.wire.Command.auth_challenge:type_name -> tarry.wire.Empty
 	17, // 27: tarry.wire.Command.auth_response:type_name -> tarry.wire.AuthResponse
 	29, // 28: tarry.wire.Command.ack_response:type_name -> tarry.wire.AckResponse
-	40, // 29: tarry.wire.Command.tc_connect:type_name -> tarry.wire.TcConnect
-	9,  // 30: tarry.wire.Metadata.properties:type_name -> tarry.wire.KeyValue
-	13, // 31: tarry.wire.Connect.feature_flags:type_name -> tarry.wire.FeatureFlags
-	16, // 32: tarry.wire.AuthResponse.response:type_name -> tarry.wire.AuthData
-	2,  // 33: tarry.wire.LookupResponse.kind:type_name -> tarry.wire.LookupResponse.Kind
-	0,  // 34: tarry.wire.LookupResponse.error:type_name -> tarry.wire.ServerError
-	3,  // 35: tarry.wire.Subscribe.type:type_name -> tarry.wire.Subscribe.Type
-	10, // 36: tarry.wire.Subscribe.start_message_id:type_name -> tarry.wire.MessageId
-	11, // 37: tarry.wire.Subscribe.schema:type_name -> tarry.wire.Schema
-	4,  // 38: tarry.wire.Subscribe.initial_position:type_name -> tarry.wire.Subscribe.Position
-	11, // 39: tarry.wire.Producer.schema:type_name -> tarry.wire.Schema
-	5,  // 40: tarry.wire.Producer.access:type_name -> tarry.wire.Producer.Access
-	10, // 41: tarry.wire.SendReceipt.message_id:type_name -> tarry.wire.MessageId
-	0,  // 42: tarry.wire.SendError.error:type_name -> tarry.wire.ServerError
-	10, // 43: tarry.wire.Message.message_id:type_name -> tarry.wire.MessageId
-	6,  // 44: tarry.wire.Ack.type:type_name -> tarry.wire.Ack.Type
-	10, // 45: tarry.wire.Ack.message_id:type_name -> tarry.wire.MessageId
-	0,  // 46: tarry.wire.AckResponse.error:type_name -> tarry.wire.ServerError
-	10, // 47: tarry.wire.Redeliver.message_ids:type_name -> tarry.wire.MessageId
-	0,  // 48: tarry.wire.Error.error:type_name -> tarry.wire.ServerError
-	10, // 49: tarry.wire.GetLastIdResponse.last_message_id:type_name -> tarry.wire.MessageId
-	10, // 50: tarry.wire.GetLastIdResponse.mark_delete_position:type_name -> tarry.wire.MessageId
-	0,  // 51: tarry.wire.GetSchemaResponse.error:type_name -> tarry.wire.ServerError
-	11, // 52: tarry.wire.GetSchemaResponse.schema:type_name -> tarry.wire.Schema
-	53, // [53:53] is the sub-list for method output_type
-	53, // [53:53] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	40, // 29: tarry.wire.Command.add_schema:type_name -> tarry.wire.AddSchema
+	41, // 30: tarry.wire.Command.add_schema_response:type_name -> tarry.wire.AddSchemaResponse
+	42, // 31: tarry.wire.Command.tc_connect:type_name -> tarry.wire.TcConnect
+	9,  // 32: tarry.wire.Metadata.properties:type_name -> tarry.wire.KeyValue
+	13, // 33: tarry.wire.Connect.feature_flags:type_name -> tarry.wire.FeatureFlags
+	16, // 34: tarry.wire.AuthResponse.response:type_name -> tarry.wire.AuthData
+	2,  // 35: tarry.wire.LookupResponse.kind:type_name -> tarry.wire.LookupResponse.Kind
+	0,  // 36: tarry.wire.LookupResponse.error:type_name -> tarry.wire.ServerError
+	3,  // 37: tarry.wire.Subscribe.type:type_name -> tarry.wire.Subscribe.Type
+	10, // 38: tarry.wire.Subscribe.start_message_id:type_name -> tarry.wire.MessageId
+	11, // 39: tarry.wire.Subscribe.schema:type_name -> tarry.wire.Schema
+	4,  // 40: tarry.wire.Subscribe.initial_position:type_name -> tarry.wire.Subscribe.Position
+	11, // 41: tarry.wire.Producer.schema:type_name -> tarry.wire.Schema
+	5,  // 42: tarry.wire.Producer.access:type_name -> tarry.wire.Producer.Access
+	10, // 43: tarry.wire.SendReceipt.message_id:type_name -> tarry.wire.MessageId
+	0,  // 44: tarry.wire.SendError.error:type_name -> tarry.wire.ServerError
+	10, // 45: tarry.wire.Message.message_id:type_name -> tarry.wire.MessageId
+	6,  // 46: tarry.wire.Ack.type:type_name -> tarry.wire.Ack.Type
+	10, // 47: tarry.wire.Ack.message_id:type_name -> tarry.wire.MessageId
+	0,  // 48: tarry.wire.AckResponse.error:type_name -> tarry.wire.ServerError
+	10, // 49: tarry.wire.Redeliver.message_ids:type_name -> tarry.wire.MessageId
+	0,  // 50: tarry.wire.Error.error:type_name -> tarry.wire.ServerError
+	10, // 51: tarry.wire.GetLastIdResponse.last_message_id:type_name -> tarry.wire.MessageId
+	10, // 52: tarry.wire.GetLastIdResponse.mark_delete_position:type_name -> tarry.wire.MessageId
+	0,  // 53: tarry.wire.GetSchemaResponse.error:type_name -> tarry.wire.ServerError
+	11, // 54: tarry.wire.GetSchemaResponse.schema:type_name -> tarry.wire.Schema
+	11, // 55: tarry.wire.AddSchema.schema:type_name -> tarry.wire.Schema
+	0,  // 56: tarry.wire.AddSchemaResponse.error:type_name -> tarry.wire.ServerError
+	57, // [57:57] is the sub-list for method output_type
+	57, // [57:57] is the sub-list for method input_type
+	57, // [57:57] is the sub-list for extension type_name
+	57, // [57:57] is the sub-list for extension extendee
+	0,  // [0:57] is the sub-list for field type_name
 }
 
 func init() { file_tarry_wire_proto_init() }
@@ -3570,7 +3753,7 @@ func file_tarry_wire_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tarry_wire_proto_rawDesc), len(file_tarry_wire_proto_rawDesc)),
 			NumEnums:      7,
-			NumMessages:   34,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
