@@ -3,8 +3,14 @@ package daemon
 import (
 	"crypto/tls"
 	"fmt"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
 	"tarry/config"
+	"tarry/internal/expiry"
 	"tarry/internal/gateway"
 )
 
@@ -12,16 +18,46 @@ func (d *Daemon) openGateway(cfg config.Config) (err error) {
 	g := cfg.Gateway
 	options := gateway.Config{
 		ServiceURL: cfg.ServiceURL, Advertise: g.Advertise,
+		BrokerTLS:      func() (*tls.Config, error) { return brokerTLS(cfg.Security) },
 		MaxConnections: g.MaxConnections, MaxMappedIDs: g.MaxMappedIDs, HandshakeTimeout: g.HandshakeTimeout,
 	}
 	if g.TLSCert != "" {
-		cert, err := tls.LoadX509KeyPair(g.TLSCert, g.TLSKey)
-		if err != nil {
+		if options.TLS, err = servingTLS(g.TLSCert, g.TLSKey, d.log); err != nil {
 			return fmt.Errorf("gateway-tls-cert: %w", err)
 		}
-		options.TLS = &tls.Config{Certificates: []tls.Certificate{cert}}
 	}
+	// tarry's own credentials serve only to write dead letters.
+	own, err := Connect(cfg)
+	if err != nil {
+		return err
+	}
+	letters := expiry.NewWriter(own)
+	d.closers = append(d.closers, letters.Close, own.Close)
+	options.DeadLetters = letters
 	d.gateway = gateway.New(options, d.log)
 	d.clients, err = d.listen("gateway", g.Listen)
 	return err
+}
+
+// servingTLS shows the certificate that is in the files, which it reads again
+// at most once a second. While they do not match, as halfway through a renewal,
+// it shows the last pair that did.
+func servingTLS(certFile, keyFile string, log *zap.Logger) (*tls.Config, error) {
+	var current atomic.Pointer[tls.Certificate]
+	load := func() error {
+		cert, err := tls.LoadX509KeyPair(certFile, keyFile)
+		if err == nil {
+			current.Store(&cert)
+		}
+		return err
+	}
+	reload, complain := &rate.Sometimes{Interval: time.Second}, &rate.Sometimes{Interval: time.Minute}
+	return &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		reload.Do(func() {
+			if err := load(); err != nil {
+				complain.Do(func() { log.Warn("gateway-tls-cert cannot be loaded, so the last one stays in use", zap.Error(err)) })
+			}
+		})
+		return current.Load(), nil
+	}}, load()
 }

@@ -36,7 +36,7 @@ type route struct {
 // cluster knows which addresses are brokers, and is all that dials.
 type cluster struct {
 	service   wire.URL
-	tls       *tls.Config
+	tls       wire.TLSSource
 	advertise string
 	turn      atomic.Uint64 // spreads connections over the service URL's hosts
 
@@ -50,13 +50,23 @@ type sighting struct {
 }
 
 func newCluster(config Config) *cluster {
-	c := &cluster{service: config.ServiceURL, advertise: strings.ToLower(config.Advertise), named: map[string]sighting{}}
-	if config.BrokerTLS != nil {
-		c.tls = config.BrokerTLS.Clone()
-		// A resumed TLS session would carry a certificate's identity too.
-		c.tls.Certificates, c.tls.GetClientCertificate, c.tls.ClientSessionCache = nil, nil, nil
+	return &cluster{service: config.ServiceURL, tls: config.BrokerTLS, advertise: strings.ToLower(config.Advertise), named: map[string]sighting{}}
+}
+
+// trust returns the TLS settings for a dial, with nothing in them that says who
+// the gateway is.
+func (c *cluster) trust() (*tls.Config, error) {
+	if c.tls == nil || !c.service.TLS() {
+		return nil, nil
 	}
-	return c
+	config, err := c.tls()
+	if err != nil || config == nil {
+		return nil, err
+	}
+	config = config.Clone()
+	// A resumed TLS session would carry a certificate's identity too.
+	config.Certificates, config.GetClientCertificate, config.ClientSessionCache = nil, nil, nil
+	return config, nil
 }
 
 // routeOf reads the route out of the cluster's answer to a look-up.
@@ -111,6 +121,10 @@ func (c *cluster) find(name string, now time.Time) (route, bool) {
 
 // dial connects along r, trying each host of the service URL if need be.
 func (c *cluster) dial(ctx context.Context, r route, deadline time.Time) (net.Conn, error) {
+	trust, err := c.trust()
+	if err != nil {
+		return nil, err
+	}
 	hosts := []string{r.broker}
 	if r.broker == "" || r.proxied {
 		first := c.turn.Add(1) % uint64(len(c.service.Hosts))
@@ -120,7 +134,7 @@ func (c *cluster) dial(ctx context.Context, r route, deadline time.Time) (net.Co
 	for i, host := range hosts {
 		// A host that does not answer must leave time for the rest.
 		attempt, cancel := context.WithTimeout(ctx, time.Until(deadline)/time.Duration(len(hosts)-i))
-		conn, err := c.service.Dial(attempt, host, c.tls)
+		conn, err := c.service.Dial(attempt, host, trust)
 		cancel()
 		if err == nil {
 			return conn, nil

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
-	"github.com/apache/pulsar-client-go/pulsar/auth"
 	"github.com/apache/pulsar-client-go/pulsaradmin"
 	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/utils"
 	"github.com/stretchr/testify/require"
@@ -31,6 +30,7 @@ func freePort(t *testing.T) string {
 // TestASecureCluster has two brokers with tokens, TLS and a raised size limit,
 // and two gateways, with TLS of their own, behind a load balancer.
 func TestASecureCluster(t *testing.T) {
+	brokertest.Slow(t)
 	issuer, inner, outer := newIssuer(), newCertificate(t), newCertificate(t)
 	adminToken, tlsPort := issuer.token("admin", time.Hour), freePort(t)
 	first := brokertest.Own(t, localbroker.Options{ZooKeeper: true, Settings: map[string]string{
@@ -54,14 +54,14 @@ func TestASecureCluster(t *testing.T) {
 
 	admin, err := pulsaradmin.NewClient(&pulsaradmin.Config{WebServiceURL: first.AdminURL(), Token: adminToken})
 	require.NoError(t, err)
-	direct := wire.NewClient(serviceURL(t, first.ServiceURL()), nil, auth.NewAuthenticationToken(adminToken))
+	direct := wire.NewClient(serviceURL(t, first.ServiceURL()), nil, bearer(adminToken))
 	t.Cleanup(direct.Close)
 
 	core, logged := observer.New(zap.DebugLevel)
 	var gateways [2]running
 	for i := range gateways {
 		gateways[i] = serveLogged(t, "pulsar+ssl://127.0.0.1:"+tlsPort, gateway.Config{
-			BrokerTLS: inner.trusting(), TLS: outer.serving(), HandshakeTimeout: patience,
+			BrokerTLS: fixed(inner.trusting()), TLS: outer.serving(), HandshakeTimeout: patience,
 		}, zap.New(core))
 	}
 	var turn atomic.Int64
@@ -154,11 +154,11 @@ func TestASecureCluster(t *testing.T) {
 		require.NoError(t, admin.Topics().Create(name, 0))
 		require.NoError(t, admin.Topics().GrantPermission(name, "reader", []utils.AuthAction{"consume"}))
 		ping := func(token string) error {
-			client := wire.NewClient(serviceURL(t, front), outer.trusting(), auth.NewAuthenticationToken(token))
+			client := wire.NewClient(serviceURL(t, front), fixed(outer.trusting()), bearer(token))
 			defer client.Close()
 			return client.Ping(t.Context())
 		}
-		require.ErrorContains(t, ping(newIssuer().token("admin", time.Hour)), "Authentication")
+		require.ErrorIs(t, ping(newIssuer().token("admin", time.Hour)), wire.ErrCredentials)
 
 		reader := clientWith(t, func() string { return issuer.token("reader", time.Hour) })
 		eventually(t, "the grant takes effect", func() bool {

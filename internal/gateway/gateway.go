@@ -53,8 +53,9 @@ const acceptPause = 100 * time.Millisecond
 type Config struct {
 	// ServiceURL is the cluster's. It may be that of a Pulsar Proxy.
 	ServiceURL wire.URL
-	// BrokerTLS is used towards brokers, without any client certificate in it.
-	BrokerTLS *tls.Config
+	// BrokerTLS is asked at each dial, and its client certificate is never shown.
+	// Nil trusts the system's roots.
+	BrokerTLS wire.TLSSource
 	// TLS is used towards clients. Nil means plain TCP.
 	TLS *tls.Config
 	// Advertise is the host:port in clients' service URL. Clients always come

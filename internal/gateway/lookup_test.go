@@ -143,7 +143,7 @@ func TestEveryHostOfTheServiceURLIsTried(t *testing.T) {
 		}
 	}()
 	certificate := newCertificate(t)
-	config := gateway.Config{BrokerTLS: certificate.trusting()}
+	config := gateway.Config{BrokerTLS: fixed(certificate.trusting())}
 	g := serve(t, "pulsar+ssl://"+down.address()+","+up.address(), config)
 	for range 2 {
 		dial(t, g.address).send(connect(""))
@@ -161,7 +161,7 @@ func TestTheGatewayLendsNoCertificate(t *testing.T) {
 	own := certificate.trusting()
 	own.Certificates = []tls.Certificate{certificate.pair}
 	own.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &certificate.pair, nil }
-	dial(t, serve(t, "pulsar+ssl://"+m.address(), gateway.Config{BrokerTLS: own}).address).send(connect(""))
+	dial(t, serve(t, "pulsar+ssl://"+m.address(), gateway.Config{BrokerTLS: fixed(own)}).address).send(connect(""))
 
 	asking := certificate.serving()
 	asking.ClientAuth = tls.RequestClientCert

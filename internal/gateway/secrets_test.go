@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"tarry/internal/wire"
 )
 
 // A certificate is self-signed, for 127.0.0.1.
@@ -58,6 +60,17 @@ func (c certificate) trusting() *tls.Config {
 	roots.AddCert(c.pair.Leaf)
 	return &tls.Config{RootCAs: roots}
 }
+
+func fixed(c *tls.Config) wire.TLSSource {
+	return func() (*tls.Config, error) { return c, nil }
+}
+
+// bearer is a token, as tarry's own client takes it.
+type bearer string
+
+func (bearer) Name() string               { return "token" }
+func (b bearer) GetData() ([]byte, error) { return []byte(b), nil }
+func (bearer) Renew()                     {}
 
 // An issuer is the secret key of a broker's token authentication.
 type issuer string
