@@ -216,7 +216,7 @@ func requestID(cmd *pb.Command) uint64 {
 	return cmd.GetSuccess().GetRequestId() | cmd.GetError().GetRequestId() |
 		cmd.GetProducerSuccess().GetRequestId() | cmd.GetLookupResponse().GetRequestId() |
 		cmd.GetAckResponse().GetRequestId() | cmd.GetGetLastIdResponse().GetRequestId() |
-		cmd.GetGetSchemaResponse().GetRequestId()
+		cmd.GetGetSchemaResponse().GetRequestId() | cmd.GetAddSchemaResponse().GetRequestId()
 }
 
 func (c *conn) send(cmd *pb.Command) error { return c.write(AppendFrame(nil, cmd, nil)) }
