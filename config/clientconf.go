@@ -44,7 +44,7 @@ func readClientConf(typed string, given func(key string) bool) (map[string]strin
 		return nil, err
 	}
 	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
-	conf, err := loader.LoadBytes([]byte(text))
+	conf, err := loader.LoadBytes([]byte(strings.ReplaceAll(text, "\r\n", "\n"))) // or a continued line would end
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

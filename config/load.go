@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -14,9 +12,6 @@ import (
 )
 
 const keyConfig = "config"
-
-// plurals are the keys under which a file may also list a repeatable setting.
-var plurals = map[string]string{"topic": "topics", "namespace": "namespaces", "shared-subscription": "shared-subscriptions"}
 
 // flagValue collects a flag's text, so that Load can name every problem at once.
 type flagValue struct {
@@ -64,6 +59,9 @@ func Load(flags *pflag.FlagSet, use Use) (Config, error) {
 	v.SetEnvPrefix("TARRY")
 	v.SetEnvKeyReplacer(strings.NewReplacer("-", "_"))
 	v.AutomaticEnv()
+	for key, plural := range plurals {
+		v.MustBindEnv(key, "TARRY_"+strings.ToUpper(plural))
+	}
 	flags.Visit(func(flag *pflag.Flag) {
 		if f, ours := flag.Value.(*flagValue); ours && f.setting.value.list {
 			v.Set(flag.Name, f.texts)
@@ -74,12 +72,16 @@ func Load(flags *pflag.FlagSet, use Use) (Config, error) {
 
 	var c Config
 	all := settings(&c)
-	problems, err := readFile(v, all)
-	if err != nil {
-		return Config{}, err
+	var problems []error
+	if path := expandHome(v.GetString(keyConfig)); path != "" {
+		found, badKeys, err := readFile(path, all)
+		if err = errors.Join(err, v.MergeConfigMap(found)); err != nil {
+			return Config{}, err
+		}
+		problems = badKeys
 	}
 	inherited, err := readClientConf(strings.TrimSpace(v.GetString(keyClientConf)), func(key string) bool { return v.GetString(key) != "" })
-	if err != nil {
+	if err != nil && use != Remote {
 		problems = append(problems, fmt.Errorf("%s: %w", keyClientConf, err))
 	}
 	failed := map[string]bool{}
@@ -90,50 +92,16 @@ func Load(flags *pflag.FlagSet, use Use) (Config, error) {
 			if fromClientConf {
 				err = fmt.Errorf("%w (from %s)", err, keyClientConf)
 			}
-			problems, failed[s.key] = append(problems, fmt.Errorf("%s: %w", s.key, err)), true
+			// A command may share the sidecar's config file, but not the files that it names.
+			if failed[s.key] = true; use != Remote || s.uses&Remote != 0 {
+				problems = append(problems, fmt.Errorf("%s: %w", s.key, err))
+			}
 		}
 	}
 	if problems = append(problems, c.check(use, failed)...); problems != nil {
 		return Config{}, errors.Join(problems...)
 	}
 	return c, nil
-}
-
-// readFile puts the config file, if one is named, under v's other sources.
-func readFile(v *viper.Viper, all []setting) (problems []error, _ error) {
-	path := expandHome(v.GetString(keyConfig))
-	if path == "" {
-		return nil, nil
-	}
-	file := viper.New()
-	file.SetConfigFile(path)
-	if file.SetConfigType("yaml"); strings.EqualFold(filepath.Ext(path), ".toml") { // JSON is YAML too
-		file.SetConfigType("toml")
-	}
-	if err := file.ReadInConfig(); err != nil {
-		return nil, fmt.Errorf("config: %s: %w", path, err)
-	}
-	found := file.AllSettings()
-	for key, plural := range plurals {
-		if more, listed := found[plural]; listed {
-			found[key] = append(elements(more), elements(found[key])...)
-			delete(found, plural)
-		}
-	}
-	for _, key := range slices.Sorted(maps.Keys(found)) {
-		if !slices.ContainsFunc(all, func(s setting) bool { return s.key == key }) {
-			problems = append(problems, unknownKey(key, path, all))
-		}
-	}
-	return problems, v.MergeConfigMap(found)
-}
-
-func unknownKey(key, path string, all []setting) error {
-	bare := strings.NewReplacer("-", "", "_", "", " ", "").Replace
-	if i := slices.IndexFunc(all, func(s setting) bool { return bare(s.key) == bare(key) }); i >= 0 {
-		return fmt.Errorf("%s: unknown key in %s; write %s", key, path, all[i].key)
-	}
-	return fmt.Errorf("%s: unknown key in %s", key, path)
 }
 
 func flatten(err error) (all []error) {
