@@ -20,6 +20,8 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"tarry/internal/child"
 )
 
 // Options describe a broker. The zero value is a throwaway one on free ports.
@@ -55,10 +57,10 @@ type Broker struct {
 	zooKeeperPort int  // 0 without ZooKeeper
 	joined        bool // another Broker owns the bookie and ZooKeeper
 
-	current atomic.Pointer[process] // the latest broker JVM; not nil once started
+	current atomic.Pointer[child.Process] // the latest broker JVM; not nil once started
 
-	mu       sync.Mutex // held while starting or stopping
-	services []*process // what startCluster ran, in order
+	mu       sync.Mutex       // held while starting or stopping
+	services []*child.Process // what startCluster ran, in order
 	stopped  bool
 }
 
@@ -149,16 +151,16 @@ func (b *Broker) AdminURL() string { return "http://" + address(b.opts.AdminPort
 func (b *Broker) LogPath() string { return filepath.Join(b.dir, "broker.log") }
 
 // PID returns the process ID of the broker's JVM. Restart changes it.
-func (b *Broker) PID() int { return b.current.Load().cmd.Process.Pid }
+func (b *Broker) PID() int { return b.current.Load().PID() }
 
 // Done returns a channel that is closed once the broker's JVM has exited, for
 // whatever reason. After Restart, ask for a new one.
-func (b *Broker) Done() <-chan struct{} { return b.current.Load().done }
+func (b *Broker) Done() <-chan struct{} { return b.current.Load().Done() }
 
 // Kill ends the broker's JVM with SIGKILL and waits for it to go. The data is
 // kept for Restart, and Stop is still due.
 func (b *Broker) Kill() error {
-	b.current.Load().kill()
+	b.current.Load().Kill()
 	return nil
 }
 
@@ -172,7 +174,7 @@ func (b *Broker) Restart(ctx context.Context) error {
 		return errors.New("restart Pulsar: it has been stopped")
 	}
 	old := b.current.Load()
-	old.terminate(ctx)
+	old.Terminate(ctx)
 	if b.clustered() {
 		if err := awaitExpiry(ctx, old); err != nil {
 			return fmt.Errorf("restart Pulsar: %w", err)
@@ -199,9 +201,9 @@ func (b *Broker) Stop() error {
 		switch {
 		case p == nil:
 		case temporary && !b.joined: // a joined broker hands its topics over first
-			p.kill()
+			p.Kill()
 		default:
-			p.terminate(context.Background())
+			p.Terminate(context.Background())
 		}
 	}
 	if temporary {

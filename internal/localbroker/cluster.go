@@ -4,6 +4,8 @@ import (
 	"context"
 	"strconv"
 	"time"
+
+	"tarry/internal/child"
 )
 
 const (
@@ -71,11 +73,12 @@ func (b *Broker) startCluster(ctx context.Context, bookiePort int) error {
 
 // awaitExpiry waits until ZooKeeper has forgotten p, if p died without
 // telling it. Until then a broker cannot register at the same address.
-func awaitExpiry(ctx context.Context, p *process) error {
-	if p.cmd.ProcessState.Exited() {
+func awaitExpiry(ctx context.Context, p *child.Process) error {
+	state, exitedAt := p.End()
+	if state.Exited() {
 		return nil
 	}
-	return sleep(ctx, time.Until(p.exitedAt.Add(sessionTimeout+2*zooKeeperTick)))
+	return sleep(ctx, time.Until(exitedAt.Add(sessionTimeout+2*zooKeeperTick)))
 }
 
 func (b *Broker) metadataURL() string { return "zk:" + address(b.zooKeeperPort) }

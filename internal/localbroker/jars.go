@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"tarry/internal/child"
 )
 
 const (
@@ -78,13 +80,13 @@ func (r release) fetch(ctx context.Context, dir string, progress io.Writer) erro
 	fmt.Fprintf(progress, "Fetching Apache Pulsar %s with Maven, once, into %s\n", r.version, dir)
 	// Without --update-snapshots Maven remembers a failed download for a day.
 	// Without the group in their names, two jars can overwrite each other.
-	maven, err := spawn(stage, log, mvn, "--batch-mode", "--update-snapshots", copyDependencies,
+	maven, err := child.Spawn(stage, nil, log, mvn, "--batch-mode", "--update-snapshots", copyDependencies,
 		"-DincludeScope=runtime", "-Dmdep.prependGroupId=true", "-DoutputDirectory=jars")
 	if err != nil {
 		return err
 	}
 	reportDownloads(ctx, maven, log.Name(), progress)
-	if err := maven.wait(ctx); err != nil {
+	if err := maven.Wait(ctx); err != nil {
 		if ctx.Err() != nil {
 			return err
 		}
@@ -98,12 +100,12 @@ func (r release) fetch(ctx context.Context, dir string, progress io.Writer) erro
 }
 
 // reportDownloads prints how far Maven has come, until it exits or ctx ends.
-func reportDownloads(ctx context.Context, maven *process, logPath string, progress io.Writer) {
+func reportDownloads(ctx context.Context, maven *child.Process, logPath string, progress io.Writer) {
 	for startAt := time.Now(); ; {
 		select {
 		case <-ctx.Done():
 			return
-		case <-maven.done:
+		case <-maven.Done():
 			return
 		case <-time.After(progressEvery):
 		}

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
+
+	"tarry/internal/child"
 )
 
 const (
@@ -51,6 +53,7 @@ func (j jvm) flags(quick bool) []string {
 	flags := []string{
 		fmt.Sprintf("-Xmx%dm", j.heapMiB),
 		"-XX:+ExitOnOutOfMemoryError",
+		"-Xlog:gc:file=" + j.name + gcLogSuffix,
 		"-Djava.net.preferIPv4Stack=true",
 		"-Djava.io.tmpdir=tmp", // a killed JVM leaves its unpacked native libraries there
 		"-Dlog4j2.configurationFile=log4j2.properties",
@@ -70,7 +73,7 @@ func (j jvm) flags(quick bool) []string {
 }
 
 // launch starts j and waits until it is ready. On failure nothing is left running.
-func (b *Broker) launch(ctx context.Context, j jvm) (*process, error) {
+func (b *Broker) launch(ctx context.Context, j jvm) (*child.Process, error) {
 	if err := errors.Join(
 		os.MkdirAll(filepath.Join(b.dir, "tmp"), 0o755),
 		os.WriteFile(filepath.Join(b.dir, "log4j2.properties"), logConfig, 0o644),
@@ -88,21 +91,22 @@ func (b *Broker) launch(ctx context.Context, j jvm) (*process, error) {
 		return nil, err
 	}
 
-	p, err := spawn(b.dir, log, slices.Concat([]string{b.java, "-cp", filepath.Join(b.jars, "*")}, j.flags(b.opts.Quick), j.main)...)
+	p, err := child.Spawn(b.dir, nil, log, slices.Concat([]string{b.java, "-cp", filepath.Join(b.jars, "*")}, j.flags(b.opts.Quick), j.main)...)
 	if err != nil {
 		return nil, err
 	}
 	waiting, cancel := context.WithTimeoutCause(ctx, readyTimeout, fmt.Errorf("not ready after %s", readyTimeout))
 	defer cancel()
 	for j.ready == nil || !j.ready(waiting) {
-		if p.exited() {
-			if j.ready == nil && p.err == nil {
+		if p.Exited() {
+			state, _ := p.End()
+			if j.ready == nil && state.Success() {
 				break
 			}
-			return nil, fmt.Errorf("%s ended (%s): %s", j.name, p.cmd.ProcessState, javaCause(log.Name(), earlier))
+			return nil, fmt.Errorf("%s ended (%s): %s", j.name, state, javaCause(log.Name(), earlier))
 		}
 		if err := sleep(waiting, pollEvery); err != nil {
-			p.kill()
+			p.Kill()
 			return nil, fmt.Errorf("wait for %s: %w; last logged: %s", j.name, err, javaCause(log.Name(), earlier))
 		}
 	}

@@ -1,4 +1,6 @@
-package localbroker
+// Package child runs programs that cannot outlive this one, even if it is killed
+// with SIGKILL. All methods are safe for concurrent use. Linux and macOS only.
+package child
 
 import (
 	"context"
@@ -8,7 +10,7 @@ import (
 	"time"
 )
 
-// stopTimeout is how long a JVM gets to shut down before it is killed.
+// stopTimeout is how long a process gets to shut down before it is killed.
 const stopTimeout = 30 * time.Second
 
 // tether runs its arguments in place of the shell, beside a watcher that kills
@@ -17,10 +19,10 @@ const stopTimeout = 30 * time.Second
 // signal handler it covers SIGKILL, and unlike Pdeathsig it covers macOS.
 const tether = `(read -r _ <&3; kill -s KILL 0) >/dev/null 2>&1 & exec "$@" 3<&-`
 
-// A process is a child that cannot outlive this program. It has a process
+// A Process is a child that cannot outlive this program. It has a process
 // group of its own, so a Ctrl-C reaches only the caller, which can then stop
 // things in order.
-type process struct {
+type Process struct {
 	cmd  *exec.Cmd
 	done chan struct{}
 
@@ -29,8 +31,8 @@ type process struct {
 	exitedAt time.Time
 }
 
-// spawn runs argv in dir.
-func spawn(dir string, out *os.File, argv ...string) (*process, error) {
+// Spawn runs argv in dir. A nil env is this program's own.
+func Spawn(dir string, env []string, out *os.File, argv ...string) (*Process, error) {
 	watched, held, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -38,7 +40,7 @@ func spawn(dir string, out *os.File, argv ...string) (*process, error) {
 	defer watched.Close()
 
 	cmd := exec.Command("/bin/sh", append([]string{"-c", tether, "tarry-tether"}, argv...)...)
-	cmd.Dir = dir
+	cmd.Dir, cmd.Env = dir, env
 	cmd.Stdout, cmd.Stderr = out, out
 	cmd.ExtraFiles = []*os.File{watched}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
@@ -47,7 +49,7 @@ func spawn(dir string, out *os.File, argv ...string) (*process, error) {
 		return nil, err
 	}
 
-	p := &process{cmd: cmd, done: make(chan struct{})}
+	p := &Process{cmd: cmd, done: make(chan struct{})}
 	go func() {
 		p.err = cmd.Wait()
 		p.exitedAt = time.Now()
@@ -57,36 +59,52 @@ func spawn(dir string, out *os.File, argv ...string) (*process, error) {
 	return p, nil
 }
 
-// wait returns how the process exited. It kills the process if ctx ends first.
-func (p *process) wait(ctx context.Context) error {
+// Wait returns how the process exited. It kills the process if ctx ends first.
+func (p *Process) Wait(ctx context.Context) error {
 	select {
 	case <-p.done:
 		return p.err
 	case <-ctx.Done():
-		p.kill()
+		p.Kill()
 		return context.Cause(ctx)
 	}
 }
 
-// terminate asks the process to exit, and kills it after stopTimeout or once ctx ends.
-func (p *process) terminate(ctx context.Context) {
+// Terminate asks the process to exit, and kills it after stopTimeout or once ctx ends.
+func (p *Process) Terminate(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
 	defer cancel()
 	_ = p.cmd.Process.Signal(syscall.SIGTERM) // fails only if it has exited
-	_ = p.wait(ctx)
+	_ = p.Wait(ctx)
 }
 
-// kill sends SIGKILL and waits for the process to go.
-func (p *process) kill() {
+// Kill sends SIGKILL and waits for the process to go.
+func (p *Process) Kill() {
 	_ = p.cmd.Process.Kill() // fails only if it has exited
 	<-p.done
 }
 
-func (p *process) exited() bool {
+// Exited reports whether the process has gone.
+func (p *Process) Exited() bool {
 	select {
 	case <-p.done:
 		return true
 	default:
 		return false
 	}
+}
+
+// Signal sends a signal, unless the process has gone.
+func (p *Process) Signal(signal os.Signal) { _ = p.cmd.Process.Signal(signal) }
+
+// PID returns the process ID.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// Done returns a channel that is closed once the process has gone.
+func (p *Process) Done() <-chan struct{} { return p.done }
+
+// End waits for the process to go, and returns how and when it went.
+func (p *Process) End() (*os.ProcessState, time.Time) {
+	<-p.done
+	return p.cmd.ProcessState, p.exitedAt
 }
