@@ -1,0 +1,75 @@
+// Package grace builds the grace filter, a broker plug-in that keeps originals
+// out of the broker's delay index until tarry has had time to claim them.
+//
+// The filter only ever postpones an entry, by a few seconds and long before it is
+// due, and only on topics where tarry's tap is attached.
+package grace
+
+import (
+	"archive/zip"
+	"bytes"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"tarry/internal/localbroker"
+)
+
+const (
+	name       = "tarry-grace"
+	definition = "name: " + name + "\ndescription: Gives tarry time to claim a delayed message\nentryFilterClass: tarry.GraceFilter\n"
+)
+
+//go:embed GraceFilter.java
+var source []byte
+
+// Build compiles the filter against a version of Pulsar, and writes its NAR into
+// dir. It returns the broker.conf settings that load it from there.
+func Build(ctx context.Context, version, dir string, progress io.Writer) (settings map[string]string, _ error) {
+	javac, err := localbroker.Tool(version, "javac")
+	if err != nil {
+		return nil, err
+	}
+	jars, err := localbroker.Jars(ctx, version, progress)
+	if err != nil {
+		return nil, err
+	}
+	work, err := os.MkdirTemp("", name)
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(work)
+	classes, file := filepath.Join(work, "classes"), filepath.Join(work, "GraceFilter.java")
+	services := filepath.Join(classes, "META-INF", "services")
+	if err := errors.Join(
+		os.MkdirAll(services, 0o755),
+		os.WriteFile(filepath.Join(services, "entry_filter.yml"), []byte(definition), 0o644),
+		os.WriteFile(file, source, 0o644),
+	); err != nil {
+		return nil, err
+	}
+	compile := exec.CommandContext(ctx, javac, "-J-XX:TieredStopAtLevel=1", "--release", "17", "-proc:none",
+		"-cp", filepath.Join(jars, "*"), "-d", classes, file)
+	if out, err := compile.CombinedOutput(); err != nil {
+		return nil, fmt.Errorf("javac: %w\n%s", err, out)
+	}
+
+	var nar bytes.Buffer
+	archive := zip.NewWriter(&nar)
+	if err := errors.Join(archive.AddFS(os.DirFS(classes)), archive.Close()); err != nil {
+		return nil, err
+	}
+	if dir, err = filepath.Abs(dir); err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return nil, err
+	}
+	settings = map[string]string{"entryFilterNames": name, "entryFiltersDirectory": dir}
+	return settings, os.WriteFile(filepath.Join(dir, name+".nar"), nar.Bytes(), 0o644)
+}
