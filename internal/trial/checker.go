@@ -1,0 +1,299 @@
+package trial
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+	"sync"
+	"time"
+
+	"tarry/internal/wire"
+)
+
+const (
+	// Tick is how early a broker on default settings may deliver.
+	Tick = time.Second
+	// LateAfter is how long after its due time a message counts as late.
+	LateAfter = 2 * time.Second
+)
+
+// Delivery is one message as a consumer got it.
+type Delivery struct {
+	// ID is what it says that it is: for a copy, its original's.
+	ID wire.ID
+	// Entry is where it is stored, if the consumer can tell.
+	Entry wire.ID
+	// CopiedAt is when it was written, if it is a copy.
+	CopiedAt time.Time
+	At       time.Time
+	Payload  []byte
+}
+
+// Checker knows what was sent, and judges every delivery. It is safe for
+// concurrent use, and takes some 40 bytes a message, and 32 more for each
+// delivery. Set its fields before use.
+type Checker struct {
+	// Tolerance is how early a delivery may be.
+	Tolerance time.Duration
+
+	now     func() time.Time
+	size    int
+	scratch []byte
+
+	mu       sync.Mutex
+	messages []message
+	arrivals []arrival // first deliveries, in order
+	first    [][]int32 // by subscription and number: 1 + the index in arrivals
+	repeats  []repeat
+	counts   Counts
+}
+
+// Times are Unix milliseconds.
+type message struct {
+	sentAt, dueAt              int64
+	id                         position
+	delayed, stored, cancelled bool
+}
+
+type arrival struct {
+	at, copiedAt int64
+	entry        position
+	number       int32
+}
+
+type repeat struct {
+	arrival
+	subscription int
+}
+
+// position is an ID in one word. 0 is none.
+type position uint64
+
+func pack(id wire.ID) position { return position(id.Ledger+1)<<32 | position(uint32(id.Entry)) }
+
+func (p position) id() wire.ID { return wire.ID{Ledger: int64(p>>32) - 1, Entry: int64(uint32(p))} }
+
+// Counts are the checker's findings. All but the first two are summed over subscriptions.
+type Counts struct {
+	// Issued messages were handed to a producer, and Sent ones have a receipt.
+	Issued, Sent int
+	// Received counts first deliveries, and Copies those that tarry wrote.
+	Received, Copies int
+	Repeated         int
+	// SameEntry counts the repeats in which the broker sent a first delivery's entry again.
+	SameEntry   int
+	Early, Late int
+	// WrongID counts deliveries with an ID that their producer was not given.
+	WrongID int
+	// Damaged counts deliveries of what was never sent, and Uncancelled those of what was cancelled.
+	Damaged, Uncancelled int
+}
+
+// NewChecker returns a Checker for payloads of one size, which tells time by now.
+func NewChecker(subscriptions, size int, now func() time.Time) *Checker {
+	return &Checker{Tolerance: Tick, now: now, size: size, scratch: make([]byte, size), first: make([][]int32, subscriptions)}
+}
+
+func (c *Checker) issue(now time.Time, dueAt []time.Time) []Message {
+	batch, payloads := make([]Message, len(dueAt)), make([]byte, len(dueAt)*c.size)
+	c.mu.Lock()
+	first := len(c.messages)
+	for _, at := range dueAt {
+		m := message{sentAt: now.UnixMilli(), dueAt: now.UnixMilli(), delayed: !at.IsZero()}
+		if m.delayed {
+			m.dueAt = at.UnixMilli()
+		}
+		c.messages = append(c.messages, m)
+	}
+	for s := range c.first {
+		c.first[s] = append(c.first[s], make([]int32, len(dueAt))...)
+	}
+	c.counts.Issued = len(c.messages)
+	c.mu.Unlock()
+	for i := range batch {
+		batch[i] = Message{first + i, dueAt[i], payloads[i*c.size : (i+1)*c.size]}
+		fill(batch[i].Payload, first+i)
+	}
+	return batch
+}
+
+// Stored notes a producer's receipt. A message without one may or may not arrive.
+func (c *Checker) Stored(number int, id wire.ID) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.messages[number].stored = true
+	c.counts.Sent++
+	c.identify(number, id)
+}
+
+// identify compares a receipt's ID and a delivery's, whichever comes first.
+func (c *Checker) identify(number int, id wire.ID) {
+	if m := &c.messages[number]; m.id == 0 {
+		m.id = pack(id)
+	} else if m.id != pack(id) {
+		c.counts.WrongID++
+	}
+}
+
+// ID returns what a message's producer was given.
+func (c *Checker) ID(number int) wire.ID {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.messages[number].id.id()
+}
+
+// Cancelled notes that a message must never arrive.
+func (c *Checker) Cancelled(number int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.messages[number].cancelled = true
+}
+
+// Receive judges a delivery on a subscription.
+func (c *Checker) Receive(subscription int, d Delivery) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	number, ok := c.recognise(d.Payload)
+	if !ok {
+		c.counts.Damaged++
+		return
+	}
+	m, a := c.messages[number], arrival{at: d.At.UnixMilli(), entry: pack(d.Entry), number: int32(number)}
+	if !d.CopiedAt.IsZero() {
+		a.copiedAt = d.CopiedAt.UnixMilli()
+	}
+	c.identify(number, d.ID)
+	count(&c.counts.Early, m.delayed && a.at < m.dueAt-c.Tolerance.Milliseconds())
+	count(&c.counts.Uncancelled, m.cancelled)
+	if first := c.first[subscription][number]; first > 0 {
+		c.repeats = append(c.repeats, repeat{a, subscription})
+		c.counts.Repeated++
+		count(&c.counts.SameEntry, c.arrivals[first-1].entry == a.entry)
+		return
+	}
+	c.arrivals = append(c.arrivals, a)
+	c.first[subscription][number] = int32(len(c.arrivals))
+	c.counts.Received++
+	count(&c.counts.Copies, a.copiedAt != 0)
+	count(&c.counts.Late, a.at > m.dueAt+LateAfter.Milliseconds())
+}
+
+func count(n *int, when bool) {
+	if when {
+		*n++
+	}
+}
+
+func (c *Checker) recognise(payload []byte) (number int, ok bool) {
+	if len(payload) != c.size || binary.BigEndian.Uint64(payload) >= uint64(len(c.messages)) {
+		return 0, false
+	}
+	number = int(binary.BigEndian.Uint64(payload))
+	fill(c.scratch, number)
+	return number, bytes.Equal(payload, c.scratch)
+}
+
+// Counts returns the findings so far.
+func (c *Checker) Counts() Counts {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.counts
+}
+
+// Missing counts the deliveries still owed for sent messages, numbered from or
+// later: those due by a time, and the rest.
+func (c *Checker) Missing(from int, by time.Time) (due, later int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	limit := by.UnixMilli()
+	for _, first := range c.first {
+		for number := from; number < len(first); number++ {
+			if m := &c.messages[number]; m.stored && !m.cancelled && first[number] == 0 {
+				count(&due, m.dueAt <= limit)
+				count(&later, m.dueAt > limit)
+			}
+		}
+	}
+	return due, later
+}
+
+// Arrival is the first delivery of a message on a subscription.
+type Arrival struct {
+	Number    int
+	Delayed   bool
+	DueAt, At time.Time
+}
+
+// Lateness is how late some messages were, in order of size. Early is negative.
+type Lateness []time.Duration
+
+// Lateness covers the first deliveries that keep takes, but for the first skip of all.
+func (c *Checker) Lateness(skip int, keep func(Arrival) bool) (l Lateness) {
+	c.mu.Lock()
+	for _, a := range c.arrivals[skip:] {
+		if m := c.messages[a.number]; keep(Arrival{int(a.number), m.delayed, time.UnixMilli(m.dueAt), time.UnixMilli(a.at)}) {
+			l = append(l, time.Duration(a.at-m.dueAt)*time.Millisecond)
+		}
+	}
+	c.mu.Unlock()
+	slices.Sort(l)
+	return l
+}
+
+// Delayed keeps the messages that had a delay.
+func Delayed(a Arrival) bool { return a.Delayed }
+
+// Percentile returns the least value that p percent are within, or 0 if there are none.
+func (l Lateness) Percentile(p int) time.Duration {
+	if len(l) == 0 {
+		return 0
+	}
+	return l[max(0, (len(l)*p+99)/100-1)]
+}
+
+// History is every delivery of one message on one subscription, in order.
+type History struct {
+	Number, Subscription int
+	SentAt, DueAt        time.Time
+	Deliveries           []Delivery
+}
+
+// Repeats returns the history of each message that came more than once.
+func (c *Checker) Repeats() (all []History) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	index := map[[2]int]int{}
+	for _, r := range c.repeats {
+		m, key := c.messages[r.number], [2]int{int(r.number), r.subscription}
+		if _, seen := index[key]; !seen {
+			index[key] = len(all)
+			first := c.arrivals[c.first[r.subscription][r.number]-1]
+			all = append(all, History{key[0], key[1], time.UnixMilli(m.sentAt), time.UnixMilli(m.dueAt), []Delivery{first.delivery(m)}})
+		}
+		h := &all[index[key]]
+		h.Deliveries = append(h.Deliveries, r.delivery(m))
+	}
+	return all
+}
+
+func (a arrival) delivery(m message) Delivery {
+	d := Delivery{ID: m.id.id(), Entry: a.entry.id(), At: time.UnixMilli(a.at)}
+	if a.copiedAt != 0 {
+		d.CopiedAt = time.UnixMilli(a.copiedAt)
+	}
+	return d
+}
+
+// Lost returns some of the deliveries that Missing counts as due.
+func (c *Checker) Lost(by time.Time, most int) (all []History) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for subscription, first := range c.first {
+		for number, m := range c.messages {
+			if m.stored && !m.cancelled && first[number] == 0 && m.dueAt <= by.UnixMilli() && len(all) < most {
+				all = append(all, History{number, subscription, time.UnixMilli(m.sentAt), time.UnixMilli(m.dueAt), nil})
+			}
+		}
+	}
+	return all
+}
