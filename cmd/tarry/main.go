@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -21,8 +22,21 @@ func main() {
 		for line := range strings.Lines(err.Error()) {
 			fmt.Fprintln(os.Stderr, "tarry:", strings.TrimRight(line, "\n"))
 		}
-		os.Exit(1)
+		os.Exit(exitCode(err))
 	}
+}
+
+// exitError is an error with an exit code other than 1.
+type exitError struct {
+	error
+	code int
+}
+
+func exitCode(err error) int {
+	if e, is := errors.AsType[exitError](err); is {
+		return e.code
+	}
+	return 1
 }
 
 // verbs make the subcommands. Each file adds its own.
