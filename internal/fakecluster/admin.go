@@ -2,9 +2,11 @@ package fakecluster
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"tarry/internal/cluster"
 	"tarry/internal/names"
@@ -111,10 +113,29 @@ func (c *Client) Cursors(ctx context.Context, name string) (map[string]cluster.C
 	return ask(ctx, c, "Cursors", name, func(t *topic) map[string]cluster.Cursor {
 		cursors := map[string]cluster.Cursor{}
 		for name, s := range t.subscriptions {
-			cursors[name] = cluster.Cursor{Acked: s.acked.through, Next: wire.ID{Ledger: s.read.Ledger, Entry: s.read.Entry + 1}}
+			cursors[name] = s.cursor()
 		}
 		return cursors
 	})
+}
+
+// cursor goes through the admin API's JSON, as a real one does.
+func (s *subscription) cursor() (c cluster.Cursor) {
+	var ranges []string
+	for _, id := range slices.SortedFunc(maps.Keys(s.acked.beyond), wire.ID.Compare) {
+		if before := (wire.ID{Ledger: id.Ledger, Entry: id.Entry - 1}); !s.acked.beyond[before] {
+			for s.acked.beyond[wire.ID{Ledger: id.Ledger, Entry: id.Entry + 1}] {
+				id.Entry++
+			}
+			ranges = append(ranges, fmt.Sprintf("(%v..%v]", before, id))
+		}
+	}
+	text := fmt.Appendf(nil, `{"markDeletePosition":"%v","readPosition":"%d:%d","individuallyDeletedMessages":"[%s]"}`,
+		s.acked.through, s.read.Ledger, s.read.Entry+1, strings.Join(ranges, ","))
+	if err := json.Unmarshal(text, &c); err != nil {
+		panic(err)
+	}
+	return c
 }
 
 // Policies implements cluster.Cluster.
