@@ -17,7 +17,9 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"tarry/internal/discover"
+	"tarry/internal/expiry"
 	"tarry/internal/names"
+	"tarry/internal/route"
 	"tarry/internal/wire"
 	"tarry/topics"
 	"tarry/wheel"
@@ -30,6 +32,9 @@ type Config struct {
 
 	Selection           discover.Selection
 	SharedSubscriptions []string
+	Expiry              expiry.Rules
+	Routes              route.Routes
+	Idle                Idle
 
 	IndexNamespace string
 	Levels         []time.Duration
@@ -83,6 +88,7 @@ func (c Config) check(use Use, failed map[string]bool) (problems []error) {
 	if (c.Gateway.TLSCert == "") != (c.Gateway.TLSKey == "") {
 		problem("gateway-tls-cert", "it and gateway-tls-key must be given together")
 	}
+	problems = append(problems, c.checkRoutes()...)
 	if problems = append(problems, c.checkSecurity(failed)...); use != Run {
 		return problems
 	}
@@ -90,7 +96,7 @@ func (c Config) check(use Use, failed map[string]bool) (problems []error) {
 	if c.Gateway.Only && c.Gateway.Listen == "" && !failed["gateway"] {
 		problem("gateway", "gateway-only needs an address to listen on, such as 127.0.0.1:7651")
 	}
-	if !c.Gateway.Only && len(c.Selection.Topics)+len(c.Selection.Namespaces) == 0 && !failed["topic"] && !failed["namespace"] {
+	if !c.Gateway.Only && len(c.Selection.Topics)+len(c.Selection.Namespaces) == 0 && !failed["topic"] && !failed["namespace"] && !failed["route"] {
 		problem("topic", "nothing to serve: give at least one topic or namespace")
 	}
 	return problems

@@ -52,12 +52,15 @@ func sidecarSettings(c *Config) []setting {
 		{"service-url", Cluster, "URL", "pulsar://127.0.0.1:6650", "the cluster's binary address", one(&c.ServiceURL, wire.ParseServiceURL)},
 		{"admin-url", Cluster, "URL", "http://127.0.0.1:8080", "the cluster's admin address", one(&c.AdminURL, wire.ParseAdminURL)},
 
-		{"topic", Cluster, "NAME", "", "a topic to serve; may be repeated", many(&c.Selection.Topics, businessTopic)},
+		{"topic", Cluster, "NAME", "", "a topic to serve; may be repeated", c.topicEntries()},
 		{"namespace", Cluster, "NAME", "", "a namespace whose topics to serve; may be repeated", many(&c.Selection.Namespaces, businessNamespace)},
 		{"include", Cluster, "REGEXP", "", "serve only those of a namespace's topics that match; may be repeated", patterns(&c.Selection.Include)},
 		{"exclude", Cluster, "REGEXP", "", "serve none of a namespace's topics that match; may be repeated", patterns(&c.Selection.Exclude)},
 		{"shared-subscription", Cluster, "NAME", "", "a subscription to take as Shared before any consumer has shown its type; may be repeated",
 			many(&c.SharedSubscriptions, subscriptionName)},
+		{"route", Cluster, "FIELDS", "", "a delay route, as from=TOPIC,to=TOPIC[,delay=DURATION][,dead-letter=TOPIC]; may be repeated", c.routeEntries()},
+		{"idle-after", 0, "DURATION", "0", "let go of a topic that has been unused this long, so that the broker can delete it; 0 is never",
+			one(&c.Idle.Default, span)},
 
 		{"index-namespace", Cluster, "NAME", "tarry/index", "the namespace that holds the index", one(&c.IndexNamespace, indexNamespace)},
 		{"levels", Cluster, "WIDTHS", "1m,1h,24h,720h", "bucket widths, finest first; fixed when the index is made",

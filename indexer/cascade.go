@@ -33,7 +33,7 @@ func (x *Indexer) cascade(ctx context.Context, name string) error {
 		for _, b := range blocks {
 			records = append(records, b.Records...)
 		}
-		err = x.Index.File(topics.Filing{Records: records, With: func(s *topics.State) {
+		_, err = x.Index.File(topics.Filing{Records: records, With: func(s *topics.State) {
 			s.Remove(name, records)
 			s.Buckets.Update(name, func(b *topics.Bucket) { b.Cascaded = reader.Position() })
 		}})

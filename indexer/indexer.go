@@ -9,18 +9,24 @@ package indexer
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 
 	"tarry/internal/admit"
 	"tarry/internal/cluster"
 	"tarry/internal/crew"
 	"tarry/internal/discover"
+	"tarry/internal/expiry"
 	"tarry/internal/retry"
+	"tarry/internal/route"
+	"tarry/internal/store"
 	"tarry/internal/tally"
 	"tarry/internal/watch"
+	"tarry/internal/wire"
 	"tarry/topics"
 )
 
@@ -31,8 +37,23 @@ type Indexer struct {
 	Gate    *admit.Gate
 	Watcher *watch.Watcher
 	Finder  *discover.Finder
+	Lookups *store.Lookups
+	Letters *expiry.Writer
 	Tally   *tally.Tally
 	Log     *zap.Logger
+
+	Routes route.Routes
+	// IdleAfter says, of a whole topic, how long it may be unused before its tap
+	// lets go of it. 0 is for ever.
+	IdleAfter func(topic string) time.Duration
+
+	workers crew.Crew
+	// By partition: running is held by its tap's goroutine, and taking while the
+	// tap or an adoption files and claims.
+	running, taking crew.Turns
+
+	mu   sync.Mutex
+	taps map[string]*tap
 }
 
 // Run works until ctx ends or a fault is fatal.
@@ -45,21 +66,67 @@ func (x *Indexer) Run(ctx context.Context) error {
 	return g.Wait()
 }
 
-// tapAll keeps a tap going on each of the shard's partitions.
+// tapAll keeps a tap going on each of the shard's partitions that is not drained.
 func (x *Indexer) tapAll(ctx context.Context) error {
-	var taps crew.Crew
-	defer taps.Wait()
+	ctx, fail := context.WithCancelCause(ctx)
+	defer x.workers.Wait()
+	defer fail(nil)
 	for {
 		found, changed := x.Finder.Found()
 		for topic, appeared := range found.Partitions {
-			if x.Index.Owns(topic) {
-				t := &tap{Indexer: x, topic: topic, fromStart: appeared}
-				taps.Start(ctx, topic, t.run)
+			if x.Index.Owns(topic) && !x.Index.Plan(topic).Drained {
+				x.workers.Start(ctx, topic, func(ctx context.Context) {
+					if err := x.tap(topic).run(ctx, appeared); err != nil {
+						fail(err)
+					}
+				})
 			}
 		}
-		taps.Keep(func(topic string) bool { _, exists := found.Partitions[topic]; return exists })
-		if err := retry.Wait(ctx, changed, 5*time.Second); err != nil {
-			return err
+		x.workers.Keep(func(topic string) bool { _, exists := found.Partitions[topic]; return exists })
+		if err := retry.Wait(ctx, changed, 2*time.Second); err != nil {
+			return context.Cause(ctx)
 		}
 	}
+}
+
+func (x *Indexer) tap(topic string) *tap {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.taps == nil {
+		x.taps = map[string]*tap{}
+	}
+	if x.taps[topic] == nil {
+		x.taps[topic] = &tap{
+			Indexer: x, topic: topic, log: x.Log.With(zap.String("topic", topic)),
+			progress: progress{through: wire.Earliest}, complaints: rate.Sometimes{Interval: time.Minute},
+		}
+	}
+	return x.taps[topic]
+}
+
+// Release ends a drain if nothing of the partition waits any more: it marks the
+// partition drained and removes its tap. It reports whether it has.
+func (x *Indexer) Release(ctx context.Context, topic string) (released bool, _ error) {
+	done, err := x.taking.Take(ctx, topic)
+	if err != nil {
+		return false, err
+	}
+	err = x.Index.Commit(func(s *topics.State) {
+		if _, open := s.Bursts.Get(topic); !open && s.Waiting(topic) <= 0 {
+			s.Replan(topic, func(p *topics.Plan) { *p = topics.Plan{Draining: true, Drained: true} })
+			released = true
+		}
+	})
+	if done(); err != nil || !released {
+		return false, err
+	}
+	x.workers.Keep(func(other string) bool { return other != topic })
+	if done, err = x.running.Take(ctx, topic); err != nil {
+		return false, err
+	}
+	defer done()
+	if err := x.Cluster.DeleteSubscription(ctx, topic, admit.TapName); err != nil {
+		return false, err
+	}
+	return true, x.Index.Commit(func(s *topics.State) { s.Replan(topic, func(p *topics.Plan) { p.Draining = false }) })
 }

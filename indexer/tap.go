@@ -8,11 +8,14 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 
 	"tarry/internal/admit"
 	"tarry/internal/cluster"
-	"tarry/internal/copies"
 	"tarry/internal/retry"
+	"tarry/internal/route"
+	"tarry/internal/store"
 	"tarry/internal/tally"
 	"tarry/internal/wire"
 	"tarry/topics"
@@ -23,6 +26,8 @@ const (
 	// linger is how long a tap gathers messages. Filing and claiming cost the
 	// same for one message as for thousands.
 	linger = 200 * time.Millisecond
+	// routeLinger is shorter, since a routed message may be due at once.
+	routeLinger = 20 * time.Millisecond
 	// tidyAfter is how long a tap is quiet before it finishes what it put off.
 	tidyAfter = time.Second
 	// claimMargin is how long before its due time an original must be committed,
@@ -33,39 +38,74 @@ const (
 // tap reads one business partition.
 type tap struct {
 	*Indexer
-	topic string
+	topic      string
+	log        *zap.Logger
+	complaints rate.Sometimes
+	progress
+
+	// The rest is for whoever holds the partition's running turn.
+
 	// fromStart makes a new tap begin at the partition's start, not its end.
 	fromStart bool
+	route     *route.Route // nil unless the partition is a route's source
 
 	// Of the current attachment.
 	consumer    cluster.Consumer
 	row         topics.Tap
 	read, acked wire.ID
+	usedAt      time.Time
 }
 
-func (t *tap) run(ctx context.Context) {
-	_ = retry.Do(ctx, t.Log.With(zap.String("topic", t.topic)), "the tap failed", func() error {
+// run returns only a fatal fault.
+func (t *tap) run(ctx context.Context, appeared bool) error {
+	done, err := t.running.Take(ctx, t.topic)
+	if err != nil {
+		return nil
+	}
+	defer done()
+	t.fromStart = appeared
+	err = retry.Do(ctx, t.log, "the tap failed", func() error {
 		err := t.follow(ctx)
+		for errors.Is(err, errIdle) {
+			if err = t.rest(ctx); err == nil {
+				err = t.follow(ctx)
+			}
+		}
 		if errors.Is(err, wire.ErrNotFound) {
 			t.fromStart = true
 		}
 		t.Tally.Update(t.topic, func(c *tally.Topic) {
-			if c.Tapped, c.TapError = false, err; ctx.Err() != nil {
+			if c.Tapped, c.Idle, c.TapError = false, false, err; ctx.Err() != nil {
 				c.TapError = nil
 			}
 		})
+		if errors.Is(err, errDrained) {
+			return nil
+		}
 		return err
 	})
+	if retry.IsFatal(err) {
+		return err
+	}
+	return nil
 }
+
+var errDrained = errors.New("the topic is drained")
 
 // follow attaches and reads until something fails. It starts from the journal
 // alone, so an error costs no more than a crash would.
 func (t *tap) follow(ctx context.Context) (err error) {
+	if t.Index.Plan(t.topic).Drained {
+		return errDrained
+	}
+	if err := t.planRoute(); err != nil {
+		return err
+	}
 	var known bool
 	t.Index.View(func(s *topics.State) { t.row, known = s.Taps.Get(t.topic) })
 	t.consumer, err = t.Cluster.Subscribe(ctx, wire.Subscription{
 		Topic: t.topic, Name: admit.TapName, Consumer: admit.TapName, Window: tapWindow, Lane: "tap",
-		FromEarliest: known || t.fromStart, // a tap that someone deleted goes on from the journal's position
+		FromEarliest: known || t.fromStart, // a tap that was deleted goes on from the journal's position
 	})
 	if err != nil {
 		return err
@@ -77,14 +117,17 @@ func (t *tap) follow(ctx context.Context) (err error) {
 		}
 	}
 	t.Watcher.Follow(t.topic)
-	t.Tally.Update(t.topic, func(c *tally.Topic) { c.Tapped, c.TapError = true, nil })
+	t.Tally.Update(t.topic, func(c *tally.Topic) { c.Tapped, c.Idle, c.TapError = true, false, nil })
 	if len(t.row.Unclaimed) > 0 {
 		if err := t.Gate.Claim(ctx, t.topic, t.row.Unclaimed.Unpack()); err != nil {
 			return err
 		}
 	}
-	t.read, t.acked = wire.Earliest, wire.Earliest
-	for err == nil {
+	t.read, t.acked, t.usedAt = t.row.Filed, wire.Earliest, time.Now()
+	if t.reach(t.read); t.read.Entry < 0 { // which cannot be acknowledged
+		t.acked = t.read
+	}
+	for err = t.advance(); err == nil; {
 		err = t.pass(ctx)
 	}
 	return err
@@ -100,21 +143,30 @@ func (t *tap) begin(ctx context.Context) error {
 	if !ok {
 		return fmt.Errorf("subscription %s has gone", admit.TapName)
 	}
-	t.row = topics.Tap{Start: cursor.Acked, Filed: cursor.Acked}
+	t.row = topics.Tap{Filed: cursor.Acked}
 	return t.Index.Commit(t.save)
 }
 
-func (t *tap) save(s *topics.State) { s.Taps.Set(t.topic, t.row) }
+// save never moves the position back: an adoption may have moved it on.
+func (t *tap) save(s *topics.State) {
+	if stored, known := s.Taps.Get(t.topic); known {
+		t.row.Filed = wire.Later(t.row.Filed, stored.Filed)
+	}
+	s.Taps.Set(t.topic, t.row)
+}
 
 // pass handles one batch of messages, or tidies up if none comes.
 func (t *tap) pass(ctx context.Context) error {
-	wait := ctx
-	if t.read != t.acked || t.row.Unclaimed != nil {
+	wait, gather := ctx, linger
+	if t.read != t.acked || t.row.Unclaimed != nil || t.idleAfter() > 0 {
 		var cancel context.CancelFunc
 		wait, cancel = context.WithTimeout(ctx, tidyAfter)
 		defer cancel()
 	}
-	messages, err := t.consumer.Receive(wait, linger)
+	if t.route != nil {
+		gather = routeLinger
+	}
+	messages, err := t.consumer.Receive(wait, gather)
 	switch {
 	case err == nil:
 		err = t.take(ctx, messages)
@@ -123,7 +175,7 @@ func (t *tap) pass(ctx context.Context) error {
 		t.row.Unclaimed = nil
 		err = t.Index.Commit(t.save)
 	default:
-		err = nil
+		err = t.checkIdle(ctx)
 	}
 	if err != nil {
 		return err
@@ -133,69 +185,64 @@ func (t *tap) pass(ctx context.Context) error {
 
 // take files and claims what it can of messages, and leaves the rest to the broker.
 func (t *tap) take(ctx context.Context, messages []wire.Message) error {
-	now, left := t.Cluster.Now(), map[string]int64{}
-	var records []topics.Record
-	for _, m := range messages {
-		if !m.ID.After(t.row.Filed) { // the broker's cursor was behind the journal
-			continue
-		}
-		if reason := leave(m, now, t.Index.Wheel().Lead()); reason != "" {
-			left[reason]++
-			continue
-		}
-		if records == nil {
-			records = make([]topics.Record, 0, len(messages))
-		}
-		records = append(records, topics.Record{
-			Topic: t.topic, Key: topics.Key{DueAt: m.DeliverAt, ID: m.ID}, Metadata: m.Metadata, Payload: m.Payload,
-		})
+	done, err := t.taking.Take(ctx, t.topic)
+	if err != nil {
+		return err
+	}
+	defer done()
+	if t.Index.Plan(t.topic).Drained {
+		return errDrained
 	}
 	last := messages[len(messages)-1].ID
-	if candidates := len(records); candidates > 0 {
-		verdict, maxSize, err := t.Gate.Admit(ctx, t.topic)
-		if err != nil {
-			return err
-		}
-		reason := leftTooBig
-		if !verdict.Served() {
-			records, reason = nil, leftDeclined
-		}
-		records = slices.DeleteFunc(records, func(r topics.Record) bool {
-			return len(r.Metadata)+len(r.Payload)+copies.Growth > maxSize || !t.Index.Fits(r)
-		})
-		if len(records) < candidates {
-			left[reason] = int64(candidates - len(records))
-		}
+	// The broker's cursor may have been behind the journal.
+	messages = slices.DeleteFunc(messages, func(m wire.Message) bool { return !m.ID.After(t.row.Filed) })
+	var s sorted
+	if t.route != nil {
+		s, err = t.sortRouted(ctx, messages)
+	} else {
+		s, err = t.sort(ctx, t.topic, messages)
 	}
-	if len(records) > 0 {
-		if err := t.file(ctx, records, last); err != nil {
-			return err
-		}
+	if err == nil {
+		err = t.Lookups.Put(t.topic, len(s.traced), func(i int) store.Trace { return s.traced[i] })
 	}
-	t.read = last
-	t.Tally.Update(t.topic, func(c *tally.Topic) {
-		for reason, n := range left {
-			c.Left[reason] += n
-		}
-	})
+	if err == nil && len(s.records) > 0 {
+		err = t.file(ctx, s.records, last, func(s *topics.State, row topics.Tap) { t.row = row; t.save(s) })
+	}
+	if err != nil {
+		return err
+	}
+	t.read, t.usedAt = last, time.Now()
+	t.count(t.topic, s)
+	t.reach(last)
 	return nil
 }
 
 // file keeps to this order: file and commit, then claim. A crash before the
-// commit leaves the originals with the broker. After it, the journal names them
-// as unclaimed, and the next attachment claims them.
-func (t *tap) file(ctx context.Context, records []topics.Record, through wire.ID) error {
-	ids, first := make([]wire.ID, len(records)), records[0].DueAt
-	for i, r := range records {
-		ids[i], first = r.ID, min(first, r.DueAt)
+// commit leaves the originals with the broker. After it, the row given to save
+// names them as unclaimed, and whoever goes on from it claims them.
+func (x *Indexer) file(ctx context.Context, records []topics.Record, through wire.ID, save func(*topics.State, topics.Tap)) error {
+	topic, row := records[0].Topic, topics.Tap{Filed: through}
+	filing := topics.Filing{Records: records, With: func(s *topics.State) { save(s, row) }}
+	var ids []wire.ID
+	if x.Index.Plan(topic).Route == "" { // a route's source keeps its originals
+		ids = make([]wire.ID, len(records))
+		first := records[0].DueAt
+		for i, r := range records {
+			ids[i], first = r.ID, min(first, r.DueAt)
+		}
+		row.Unclaimed, filing.NotAfter = topics.PackIDs(ids), time.UnixMilli(first).Add(-claimMargin)
 	}
-	t.row.Filed, t.row.Unclaimed = through, topics.PackIDs(ids)
-	err := t.Index.File(topics.Filing{Records: records, NotAfter: time.UnixMilli(first).Add(-claimMargin), With: t.save})
+	hint, err := x.Index.File(filing)
 	if err != nil {
 		return err
 	}
-	t.Tally.Update(t.topic, func(c *tally.Topic) { c.Filed += int64(len(records)) })
-	return t.Gate.Claim(ctx, t.topic, ids)
+	x.Tally.Update(topic, func(c *tally.Topic) { c.Filed += int64(len(records)) })
+	var both errgroup.Group
+	both.Go(func() error { return x.Lookups.Filed(records, hint) })
+	if ids != nil {
+		both.Go(func() error { return x.Gate.Claim(ctx, topic, ids) })
+	}
+	return both.Wait()
 }
 
 // advance acknowledges what has been read, but never a copy of an open burst:

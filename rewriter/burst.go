@@ -1,6 +1,7 @@
 package rewriter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,8 +11,9 @@ import (
 	"go.uber.org/zap"
 
 	"tarry/internal/admit"
+	"tarry/internal/copies"
+	"tarry/internal/names"
 	"tarry/internal/store"
-	"tarry/internal/tally"
 	"tarry/internal/wire"
 	"tarry/topics"
 )
@@ -19,6 +21,8 @@ import (
 const (
 	burstsAtOnce = 4
 	loadPatience = 5 * time.Second
+	// A broker drops what is sent to a non-persistent topic beyond 1,000 in flight.
+	mostUnstored = 200
 )
 
 var (
@@ -29,6 +33,10 @@ var (
 
 // writable fails unless the partition exists and someone would get a copy.
 func (p *partition) writable(ctx context.Context) error {
+	if p.plan.Route != "" {
+		_, err := p.destinations(ctx)
+		return err
+	}
 	v, err := p.Gate.Look(ctx, p.topic, admit.Fresh)
 	if err == nil && len(v.Types) == 0 {
 		return errNoSubscription
@@ -44,15 +52,32 @@ func (p *partition) burst(ctx context.Context, r topics.Range, limit store.Limit
 	if err := p.writable(ctx); err != nil {
 		return nil, false, err
 	}
-	if err := p.Budget.bursts.Acquire(ctx, 1); err != nil {
+	done, err := p.takeTurn(ctx)
+	if err != nil {
 		return nil, false, err
 	}
-	defer p.Budget.bursts.Release(1)
+	defer done()
+	if !names.Persistent(cmp.Or(p.plan.Route, p.topic)) {
+		limit.Items = min(limit.Items, mostUnstored)
+	}
 	burst, items, more, err := p.choose(ctx, r, limit)
 	if err != nil || len(items) == 0 {
 		return nil, false, err
 	}
 	return items, more, p.write(ctx, burst, items, nil)
+}
+
+// takeTurn shuts out cancels, and takes a share of the memory for bursts.
+func (p *partition) takeTurn(ctx context.Context) (done func(), _ error) {
+	pass, err := p.Turns.Take(ctx, p.topic)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.Budget.bursts.Acquire(ctx, 1); err != nil {
+		pass()
+		return nil, err
+	}
+	return func() { p.Budget.bursts.Release(1); pass() }, nil
 }
 
 // choose picks the first records in a range, and names them as a Burst.
@@ -112,11 +137,17 @@ func (p *partition) resume(ctx context.Context) error {
 	if err := p.writable(ctx); err != nil {
 		return err
 	}
+	// No budget: the scan may wait long for a transaction, and must hold up no other partition.
+	done, err := p.Turns.Take(ctx, p.topic)
+	if err != nil {
+		return err
+	}
+	defer done()
 	items, _, err := p.Queue.Peek(p.topic, burst.Range, burst.Blocks, store.Limit{Items: math.MaxInt, Bytes: math.MaxInt})
 	if err != nil {
 		return err
 	}
-	found, err := p.target.find(ctx, burst.After[p.topic], items)
+	found, err := p.find(ctx, burst, items)
 	if err != nil {
 		return err
 	}
@@ -124,97 +155,41 @@ func (p *partition) resume(ctx context.Context) error {
 	return p.write(ctx, burst, items, found)
 }
 
-// write keeps to this order: claim again, commit the burst, write its copies,
-// commit that it is done. Between the two commits any copy may or may not be
-// written, and after a crash resume finds out which. found has those, by original.
-func (p *partition) write(ctx context.Context, burst topics.Burst, items []store.Item, found map[wire.ID]wire.ID) error {
-	ids := make([]wire.ID, len(items))
-	var unwritten []store.Item
-	for i, item := range items {
-		ids[i] = item.ID
-		if _, written := found[item.ID]; !written && item.CancelledIn == "" {
-			unwritten = append(unwritten, item)
-		}
-	}
-	if err := p.Gate.Claim(ctx, p.topic, ids); err != nil {
-		return err
-	}
-	var refused []topics.Record
-	if len(unwritten) > 0 {
-		// The producer is opened before the commit, which proves ownership, so an
-		// owner that has been replaced never writes through a new one.
-		after, err := p.target.open(ctx)
-		if err != nil {
-			return err
-		}
-		if burst.After == nil {
-			burst.After = map[string]wire.ID{p.topic: after}
-		}
-		if err := p.Index.Commit(func(s *topics.State) { s.Bursts.Set(p.topic, burst) }); err != nil {
-			return err
-		}
-		receipts, err := p.target.send(ctx, unwritten)
-		if err != nil {
-			return err
-		}
-		refused = p.noteReceipts(unwritten, receipts)
-	}
-	return p.finish(burst, items, refused, func(s *topics.State) { s.Bursts.Delete(p.topic) })
+// source names a message whatever its due time and generation.
+type source struct {
+	id   wire.ID
+	item uint32
 }
 
-// noteReceipts counts the copies that were written, and returns the records of
-// those that the broker refused.
-func (p *partition) noteReceipts(items []store.Item, receipts []wire.Receipt) (refused []topics.Record) {
-	now, last := p.Cluster.Now(), wire.Earliest
-	var refusal error
-	for i, r := range receipts {
-		if r.Err != nil {
-			refused, refusal = append(refused, items[i].Record), r.Err
-			continue
-		}
-		last = r.ID
-		p.Tally.Wrote(items[i].Due(), now)
-	}
-	if refusal != nil {
-		p.log.Warn("the broker refused copies; they are held, and will be tried again", zap.Int("copies", len(refused)), zap.Error(refusal))
-		p.releaseAt = time.Now().Add(p.Index.Wheel().Levels()[0])
-	}
-	if last != wire.Earliest {
-		p.Watcher.Wrote(p.topic, last, items[0].Due())
-	}
-	p.Tally.Update(p.topic, func(c *tally.Topic) { c.Rewritten += int64(len(items) - len(refused)) })
-	return refused
+// place is where a copy is stored.
+type place struct {
+	topic string
+	id    wire.ID
 }
 
-// finish counts a burst's items out of their buckets and out of the queue, and
-// in the same commit files those that are to be held.
-func (p *partition) finish(burst topics.Burst, items []store.Item, hold []topics.Record, with func(*topics.State)) error {
-	records, tombstones := map[string]int64{}, map[string]int64{}
+// find returns the copies of a burst's items that have been written.
+func (p *partition) find(ctx context.Context, burst topics.Burst, items []store.Item) (map[source]place, error) {
+	wanted, found := map[source]bool{}, map[source]place{}
 	for _, item := range items {
-		if records[item.Bucket]++; item.CancelledIn != "" {
-			tombstones[item.CancelledIn]++
+		if item.CancelledIn == "" {
+			wanted[source{item.ID, item.Item}] = true
 		}
 	}
-	done := func(s *topics.State) {
-		for name, n := range records {
-			s.Holdings(name).Update(p.topic, func(h *topics.Holding) {
-				*h = h.Marked(topics.Mark{Range: burst.Range, Blocks: burst.Blocks[name]})
-				h.Records -= n
+	for topic, after := range burst.After {
+		t := p.target(topic)
+		// Opening first shuts out any write that is still on its way.
+		_, err := t.open(ctx)
+		if err == nil && len(found) < len(wanted) {
+			err = p.Cluster.Scan(ctx, topic, after, func(m wire.Message) bool {
+				if id, item, ok := copies.Original(m.Metadata); ok && string(m.Producer) == t.name && wanted[source{id, item}] {
+					found[source{id, item}] = place{topic, m.ID}
+				}
+				return len(found) < len(wanted)
 			})
 		}
-		for name, n := range tombstones {
-			s.Holdings(name).Update(p.topic, func(h *topics.Holding) { h.Tombstones -= n })
+		if err != nil {
+			return nil, err
 		}
-		with(s)
 	}
-	var err error
-	if len(hold) > 0 {
-		err = p.Index.File(topics.Filing{Records: hold, Hold: true, With: done})
-	} else {
-		err = p.Index.Commit(done)
-	}
-	if err != nil {
-		return err
-	}
-	return p.Queue.Delete(items)
+	return found, nil
 }

@@ -32,21 +32,20 @@ func (p *partition) holdOverdue(ctx context.Context) error {
 }
 
 func (p *partition) holdSome(ctx context.Context, r topics.Range) (more bool, _ error) {
-	if err := p.Budget.bursts.Acquire(ctx, 1); err != nil {
+	done, err := p.takeTurn(ctx)
+	if err != nil {
 		return false, err
 	}
-	defer p.Budget.bursts.Release(1)
+	defer done()
 	burst, items, more, err := p.choose(ctx, r, burstLimit)
 	if err != nil || len(items) == 0 {
 		return false, err
 	}
-	var records []topics.Record
-	for _, item := range items {
-		if item.CancelledIn == "" {
-			records = append(records, item.Record)
-		}
+	fates := make([]fate, len(items))
+	for i, item := range items {
+		fates[i].Fate = fateOf(item)
 	}
-	return more, p.finish(burst, items, records, func(*topics.State) {})
+	return more, p.finish(burst, items, fates, func(*topics.State) {})
 }
 
 // release hands the partition's held bucket to the cascade, once copies can be
@@ -60,7 +59,11 @@ func (p *partition) release(ctx context.Context) (holding bool, _ error) {
 	if err := p.writable(ctx); err != nil {
 		return true, err
 	}
-	if _, err := p.target.open(ctx); err != nil {
+	destinations, err := p.destinations(ctx)
+	if err == nil {
+		_, err = p.target(destinations[0]).open(ctx)
+	}
+	if err != nil {
 		return true, err
 	}
 	p.startCatchingUp()

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
 	"tarry/internal/crew"
 	"tarry/internal/retry"
@@ -23,6 +24,8 @@ const (
 	// Bursts come this many times in one lead. Fewer would leave fewer holes, but
 	// the last copy of each would be written with less of the lead to spare.
 	burstsPerLead = 20
+	// routePause is the least time between a route's bursts.
+	routePause = 15 * time.Millisecond
 	// mostAhead keeps the copies that wait in the broker's delay index below the
 	// 50,000 in due order at which it stops reading the partition.
 	mostAhead = 40_000
@@ -31,10 +34,14 @@ const (
 // partition decides when one business partition's records are written.
 type partition struct {
 	*Rewriter
-	topic  string
-	log    *zap.Logger
-	woken  crew.Bell
-	target target
+	topic      string
+	log        *zap.Logger
+	woken      crew.Bell
+	complaints rate.Sometimes
+
+	plan    topics.Plan        // as of this pass
+	targets map[string]*target // by the partition written to
+	routing
 
 	// While catching up, records due before split are the backlog of an outage.
 	// They take turns with the rest, so as not to starve what is due now.
@@ -55,12 +62,16 @@ type written struct {
 func newPartition(r *Rewriter, topic string) *partition {
 	return &partition{
 		Rewriter: r, topic: topic, log: r.Log.With(zap.String("topic", topic)),
-		target: target{cluster: r.Cluster, topic: topic, shard: r.Index.Shard()},
+		targets: map[string]*target{}, complaints: rate.Sometimes{Interval: time.Minute},
 	}
 }
 
 func (p *partition) run(ctx context.Context) {
-	defer p.target.close()
+	defer p.closeTargets(ctx, 0)
+	select {
+	case <-p.Noted:
+	case <-ctx.Done():
+	}
 	p.startCatchingUp()
 	for ctx.Err() == nil {
 		woken := p.woken.Next()
@@ -97,7 +108,8 @@ func (p *partition) startCatchingUp() {
 }
 
 func (p *partition) failed(ctx context.Context) error {
-	p.target.close()
+	p.closeTargets(ctx, 0)
+	p.routing = routing{}
 	p.startCatchingUp()
 	if p.failingAt.IsZero() {
 		p.failingAt = time.Now()
@@ -107,14 +119,20 @@ func (p *partition) failed(ctx context.Context) error {
 
 // pass writes at most one burst of the backlog and one of the rest.
 func (p *partition) pass(ctx context.Context) (wait, error) {
+	p.plan = p.Index.Plan(p.topic)
 	if err := p.resume(ctx); err != nil {
 		return wait{}, err
 	}
+	p.sweep(ctx)
 	holding, err := p.release(ctx)
 	if err != nil {
 		return wait{}, err
 	}
 	lead, from := p.Index.Wheel().Lead(), topics.Key{}
+	next := wait{pause: lead / burstsPerLead, firm: true}
+	if p.plan.Route != "" { // whose consumers would not wait for the due time
+		lead, next.pause = 0, routePause
+	}
 	if p.catchingUp {
 		if patient := p.Cluster.Now().Sub(p.split).Abs() < orderPatience; patient && p.backlogComing() {
 			return wait{pause: 20 * time.Millisecond}, nil
@@ -138,7 +156,6 @@ func (p *partition) pass(ctx context.Context) (wait, error) {
 	if len(items) > 0 {
 		p.ahead = append(p.ahead, written{items[len(items)-1].Due(), len(items)})
 	}
-	next := wait{pause: lead / burstsPerLead, firm: true}
 	switch first, waiting := p.Queue.First(p.topic, from); {
 	case err != nil || more:
 		return wait{}, err
@@ -153,7 +170,7 @@ func (p *partition) pass(ctx context.Context) (wait, error) {
 	if p.catchingUp {
 		next.pause = min(next.pause, max(time.Until(p.backlogAt), 10*time.Millisecond))
 	}
-	if p.target.closeIfIdle() {
+	if p.closeTargets(ctx, producerIdle); len(p.targets) > 0 {
 		next.pause = min(next.pause, producerIdle)
 	}
 	return next, nil

@@ -22,6 +22,7 @@ import (
 	"tarry/internal/admit"
 	"tarry/internal/cluster"
 	"tarry/internal/crew"
+	"tarry/internal/expiry"
 	"tarry/internal/store"
 	"tarry/internal/tally"
 	"tarry/internal/watch"
@@ -33,11 +34,21 @@ type Rewriter struct {
 	Cluster cluster.Cluster
 	Index   *topics.Index
 	Queue   *store.Queue
+	Lookups *store.Lookups
+	Notes   *store.Notes
 	Gate    *admit.Gate
 	Watcher *watch.Watcher
 	Budget  *Budget
 	Tally   *tally.Tally
 	Log     *zap.Logger
+
+	Expiry  expiry.Rules
+	Letters *expiry.Writer
+	// Turns has a turn for each partition. It is held from the choice of a burst's
+	// records until the look-ups say what became of them.
+	Turns *crew.Turns
+	// Noted is closed once Notes has the cancels published before this owner came.
+	Noted <-chan struct{}
 
 	// Set by Run.
 	life context.Context
@@ -75,6 +86,11 @@ func (r *Rewriter) Run(ctx context.Context) error {
 	r.Index.View(func(s *topics.State) {
 		for topic := range s.Bursts.All() {
 			unfinished = append(unfinished, topic)
+		}
+		for topic, plan := range s.Plans.All() {
+			if plan.Route != "" {
+				unfinished = append(unfinished, topic)
+			}
 		}
 		for _, b := range s.Buckets.All() {
 			if b.HeldFor != "" {

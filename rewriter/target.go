@@ -8,19 +8,61 @@ import (
 	"tarry/internal/cluster"
 	"tarry/internal/copies"
 	"tarry/internal/names"
+	"tarry/internal/route"
 	"tarry/internal/store"
 	"tarry/internal/wire"
+	"tarry/internal/wire/pb"
+	"tarry/topics"
 )
 
-// target writes copies to one business partition.
-type target struct {
-	cluster cluster.Cluster
-	topic   string
-	shard   int
+// partingPatience bounds the tidying up of an owner that is stopping.
+const partingPatience = 2 * time.Second
 
-	producer cluster.Producer
-	end      wire.ID // the producer's next entry will come after this
-	usedAt   time.Time
+// target writes one partition's copies to one partition: itself, or on a route
+// one of the destination's.
+type target struct {
+	cluster     cluster.Cluster
+	topic, name string
+	// kept is set where no tap stops the broker trimming the copies of an open
+	// burst. A subscription does that instead, while the producer is open.
+	kept bool
+
+	producer  cluster.Producer
+	keeper    cluster.Consumer
+	end       wire.ID // the producer's next entry will come after this
+	unsettled bool    // a burst that may have written here is not finished
+	usedAt    time.Time
+}
+
+func (p *partition) target(topic string) *target {
+	if p.targets[topic] == nil {
+		t := &target{cluster: p.Cluster, topic: topic, name: copies.ProducerName(p.Index.Shard())}
+		if topic != p.topic {
+			t.name, t.kept = route.ProducerName(p.topic), names.Persistent(topic)
+		}
+		p.targets[topic] = t
+	}
+	return p.targets[topic]
+}
+
+// closeTargets closes those that have been unused so long.
+func (p *partition) closeTargets(ctx context.Context, unused time.Duration) {
+	var open bool
+	p.Index.View(func(s *topics.State) { _, open = s.Bursts.Get(p.topic) })
+	for topic, t := range p.targets {
+		if time.Since(t.usedAt) < unused {
+			continue
+		}
+		t.close()
+		delete(p.targets, topic)
+		if t.kept && !open && !t.unsettled {
+			soon, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingPatience)
+			if p.Cluster.DeleteSubscription(soon, topic, t.name) != nil {
+				p.swept = false
+			}
+			cancel()
+		}
+	}
 }
 
 // open returns a position that the next copy will come after. The producer's
@@ -31,11 +73,16 @@ func (t *target) open(ctx context.Context) (_ wire.ID, err error) {
 		return t.end, nil
 	}
 	t.close()
-	t.producer, err = t.cluster.Produce(ctx, wire.Publication{Topic: t.topic, Producer: copies.ProducerName(t.shard), Foreign: true, Lane: "copy"})
-	if err != nil {
-		return wire.ID{}, err
+	t.producer, err = t.cluster.Produce(ctx, wire.Publication{Topic: t.topic, Producer: t.name, Foreign: true, Lane: "copy"})
+	if err == nil && t.kept {
+		t.keeper, err = t.cluster.Subscribe(ctx, wire.Subscription{
+			Topic: t.topic, Name: t.name, Consumer: t.name, Type: pb.Subscribe_Failover, Lane: "claim",
+		})
 	}
-	if t.end, err = t.cluster.End(ctx, t.topic); err != nil {
+	if err == nil && names.Persistent(t.topic) {
+		t.end, err = t.cluster.End(ctx, t.topic)
+	}
+	if err != nil {
 		t.close()
 	}
 	return t.end, err
@@ -44,34 +91,32 @@ func (t *target) open(ctx context.Context) (_ wire.ID, err error) {
 func (t *target) close() {
 	if t.producer != nil {
 		t.producer.Close()
-		t.producer = nil
 	}
+	if t.keeper != nil {
+		t.keeper.Close()
+	}
+	t.producer, t.keeper = nil, nil
 }
 
-// closeIfIdle reports whether the producer is still open.
-func (t *target) closeIfIdle() bool {
-	if time.Since(t.usedAt) >= producerIdle {
+// settle lets the broker trim what a finished burst wrote.
+func (t *target) settle() {
+	if t.unsettled && t.keeper != nil && t.keeper.AckThrough(t.end) != nil {
 		t.close()
 	}
-	return t.producer != nil
+	t.unsettled = false
 }
 
-// send writes a copy of each item through the open producer.
-func (t *target) send(ctx context.Context, items []store.Item) ([]wire.Receipt, error) {
-	_, partition := names.Split(t.topic)
-	stamp := copies.Stamp{
-		Partition: partition, Producer: copies.ProducerName(t.shard),
-		Sequence: t.producer.Sequence(), PublishTime: t.cluster.Now().UnixMilli(),
-	}
-	entries := make([]wire.Outgoing, len(items))
-	for i, item := range items {
-		stamp.Original = item.ID
-		metadata, err := copies.Append(make([]byte, 0, len(item.Metadata)+copies.Growth/2), item.Metadata, stamp)
+// send writes, through the open producer, a copy of the items at some places.
+func (t *target) send(ctx context.Context, items []store.Item, places []int, copyOf func(store.Item, copies.Stamp) ([]byte, error)) ([]wire.Receipt, error) {
+	stamp := copies.Stamp{Producer: t.name, Sequence: t.producer.Sequence(), PublishTime: t.cluster.Now().UnixMilli()}
+	entries := make([]wire.Outgoing, len(places))
+	for n, i := range places {
+		metadata, err := copyOf(items[i], stamp)
 		if err != nil {
-			return nil, fmt.Errorf("copy %v: %w", item.ID, err)
+			return nil, fmt.Errorf("copy %v: %w", items[i].ID, err)
 		}
-		head, _ := wire.Inspect(item.Metadata) // which Append has just walked
-		entries[i] = wire.Outgoing{Metadata: metadata, Payload: item.Payload, Messages: head.Messages}
+		head, _ := wire.Inspect(items[i].Metadata) // which copyOf has just walked
+		entries[n] = wire.Outgoing{Metadata: metadata, Payload: items[i].Payload, Messages: head.Messages}
 		stamp.Sequence++
 	}
 	receipts, err := t.producer.Send(ctx, entries)
@@ -84,26 +129,4 @@ func (t *target) send(ctx context.Context, items []store.Item) ([]wire.Receipt, 
 		}
 	}
 	return receipts, nil
-}
-
-// find returns the IDs of the items' copies that the partition has after a
-// position, by original.
-func (t *target) find(ctx context.Context, after wire.ID, items []store.Item) (map[wire.ID]wire.ID, error) {
-	// Opening first shuts out any write that is still on its way.
-	if _, err := t.open(ctx); err != nil {
-		return nil, err
-	}
-	wanted, found := map[wire.ID]bool{}, map[wire.ID]wire.ID{}
-	for _, item := range items {
-		if item.CancelledIn == "" {
-			wanted[item.ID] = true
-		}
-	}
-	err := t.cluster.Scan(ctx, t.topic, after, func(m wire.Message) bool {
-		if id, isCopy := copies.OriginalID(m.Metadata); isCopy && wanted[id] {
-			found[id] = m.ID
-		}
-		return len(found) < len(wanted)
-	})
-	return found, err
 }

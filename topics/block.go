@@ -15,7 +15,8 @@ const (
 	recordOverhead = 64
 	blockOverhead  = 160
 
-	flagTombstone = 1
+	flagTombstone  = 1
+	flagSuperseded = 2
 )
 
 // Block is many records in one index message.
@@ -68,6 +69,9 @@ func (b Block) encode() []byte {
 		if r.Tombstone {
 			flags = flagTombstone
 		}
+		if r.Superseded {
+			flags |= flagSuperseded
+		}
 		numbers(flags, uint64(r.DueAt), uint64(r.ID.Ledger), uint64(r.ID.Entry), uint64(r.Item), uint64(r.Generation))
 		text(r.Metadata)
 		text(r.Payload)
@@ -97,8 +101,9 @@ func decodeBlock(data []byte) (Block, error) {
 		if place >= uint64(len(topics)) {
 			return Block{}, fmt.Errorf("%w: record %d has no topic", ErrDamaged, i)
 		}
+		flags := d.number()
 		b.Records[i] = Record{
-			Topic: topics[place], Tombstone: d.number()&flagTombstone != 0,
+			Topic: topics[place], Tombstone: flags&flagTombstone != 0, Superseded: flags&flagSuperseded != 0,
 			Key: Key{
 				DueAt: int64(d.number()), ID: wire.ID{Ledger: int64(d.number()), Entry: int64(d.number())},
 				Item: uint32(d.number()), Generation: uint32(d.number()),

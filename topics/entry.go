@@ -29,6 +29,7 @@ type entry struct {
 	Clock    int64                          `json:"clock,omitempty"`
 	Taps     map[string]*Tap                `json:"taps,omitempty"`
 	Types    map[string]*map[string]string  `json:"types,omitempty"`
+	Plans    map[string]*Plan               `json:"plans,omitempty"`
 	Bursts   map[string]*Burst              `json:"bursts,omitempty"`
 	Buckets  map[string]*Bucket             `json:"buckets,omitempty"`
 	Holdings map[string]map[string]*Holding `json:"holdings,omitempty"`
@@ -64,7 +65,8 @@ func decodeEntry(data []byte) (e entry, err error) {
 func (s *State) take(whole bool) entry {
 	e := entry{
 		Epoch: s.epoch, Clock: s.clock, Holdings: map[string]map[string]*Holding{},
-		Taps: s.Taps.take(whole), Types: s.Types.take(whole), Bursts: s.Bursts.take(whole), Buckets: s.Buckets.take(whole),
+		Taps: s.Taps.take(whole), Types: s.Types.take(whole), Plans: s.Plans.take(whole),
+		Bursts: s.Bursts.take(whole), Buckets: s.Buckets.take(whole),
 	}
 	for bucket, t := range s.holdings {
 		if rows := t.take(whole); len(rows) > 0 {
@@ -97,6 +99,7 @@ func (s *State) apply(e entry) {
 	s.epoch, s.clock = e.Epoch, e.Clock
 	s.Taps.apply(e.Taps)
 	s.Types.apply(e.Types)
+	s.Plans.apply(e.Plans)
 	s.Bursts.apply(e.Bursts)
 	s.Buckets.apply(e.Buckets)
 	for name, b := range e.Buckets {

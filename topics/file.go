@@ -36,17 +36,20 @@ type Filing struct {
 type filing struct {
 	Filing
 	result chan error
+	hint   func(Record) Hint
 }
 
 // File stores f's records in their buckets and commits them. After an error
-// either nothing is filed, or the Index is dead.
-func (x *Index) File(f Filing) error {
-	queued := &filing{f, make(chan error, 1)}
+// either nothing is filed, or the Index is dead. hint says where each record
+// that was filed in the wheel went.
+func (x *Index) File(f Filing) (hint func(Record) Hint, err error) {
+	queued := &filing{Filing: f, result: make(chan error, 1)}
 	select {
 	case x.filings <- queued:
-		return <-queued.result
+		err = <-queued.result
+		return queued.hint, err
 	case <-x.life.Done():
-		return context.Cause(x.life)
+		return nil, context.Cause(x.life)
 	}
 }
 
@@ -137,8 +140,9 @@ func (x *Index) fileRound(ctx context.Context, round []*filing) error {
 	if err := writes.Wait(); err != nil {
 		return err
 	}
+	hint := x.hints(shares, time.UnixMilli(stamp.FiledAt))
 	for _, f := range round {
-		if !f.NotAfter.IsZero() && x.cluster.Now().After(f.NotAfter) {
+		if f.hint = hint; !f.NotAfter.IsZero() && x.cluster.Now().After(f.NotAfter) {
 			return errors.New("filing took so long that a message is nearly due")
 		}
 	}

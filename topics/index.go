@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"tarry/internal/cluster"
+	"tarry/internal/copies"
 	"tarry/internal/names"
 	"tarry/internal/retry"
 	"tarry/wheel"
@@ -24,6 +25,7 @@ type Index struct {
 	owner   string
 	filings chan *filing
 	writers map[string]*writer // the filing goroutine's own
+	pinned  map[string]int     // how many Contents keep each bucket; guarded by the journal's lock
 }
 
 // Open makes owner the shard's owner and reads its journal. If the shard has an
@@ -33,7 +35,10 @@ func Open(ctx context.Context, c cluster.Cluster, l Layout, shard int, owner str
 	if err != nil {
 		return nil, err
 	}
-	x := &Index{journal: j, layout: l, shard: shard, owner: owner, filings: make(chan *filing), writers: map[string]*writer{}}
+	x := &Index{
+		journal: j, layout: l, shard: shard, owner: owner,
+		filings: make(chan *filing), writers: map[string]*writer{}, pinned: map[string]int{},
+	}
 	if j.serial == 0 {
 		if err := x.checkNew(ctx); err != nil {
 			j.close(err)
@@ -74,15 +79,24 @@ func (x *Index) Run(ctx context.Context) error {
 // Shard returns the shard's number.
 func (x *Index) Shard() int { return x.shard }
 
+// Owned reports whether the shard is still this instance's, as far as it knows.
+func (x *Index) Owned() bool { return x.life.Err() == nil }
+
 // Owns reports whether a business partition belongs to this shard.
 func (x *Index) Owns(partition string) bool { return x.layout.ShardOf(partition) == x.shard }
+
+// Plan returns a partition's plan.
+func (x *Index) Plan(partition string) (p Plan) {
+	x.View(func(s *State) { p, _ = s.Plans.Get(partition) })
+	return p
+}
 
 // Wheel returns the index's wheel.
 func (x *Index) Wheel() wheel.Wheel { return x.layout.Wheel }
 
-// Fits reports whether a block can hold r.
+// Fits reports whether a block can hold r, and a broker would take its copy.
 func (x *Index) Fits(r Record) bool {
-	return r.Size()+len(r.Topic)+blockOverhead <= x.producer.MaxSize()
+	return r.Size()+len(r.Topic)+max(blockOverhead, copies.Growth) <= x.producer.MaxSize()
 }
 
 // tick is how often the wheel's time moves when nothing is filed.
@@ -110,7 +124,7 @@ func (x *Index) deleteFinished(ctx context.Context) error {
 	var finished []string
 	x.View(func(s *State) {
 		for name, b := range s.Buckets.All() {
-			if x.Closed(s, b) && s.Remaining(name) == 0 {
+			if x.Closed(s, b) && s.Remaining(name) == 0 && x.pinned[name] == 0 {
 				finished = append(finished, name)
 			}
 		}

@@ -50,6 +50,12 @@ func (l Layout) ShardOf(partition string) int {
 // Members is the topic on which instances tell each other that they are alive.
 func (l Layout) Members() string { return l.topic("members") }
 
+// Cancels is the control topic, on which users publish cancels, and the
+// subscription through which a shard reads it.
+func (l Layout) Cancels(shard int) (topic, subscription string) {
+	return l.topic("cancels"), "tarry-shard-" + strconv.Itoa(shard)
+}
+
 func (l Layout) topic(local string) string { return names.In(l.Namespace, local) }
 func (l Layout) journal(shard int) string  { return l.topic("journal-" + strconv.Itoa(shard)) }
 
@@ -74,7 +80,7 @@ func (l Layout) properties() map[string]string {
 // Prepare makes the index, or finds it ready. If the stored index contradicts
 // l it changes nothing, and the error is retry.Fatal.
 func (l Layout) Prepare(ctx context.Context, c cluster.Cluster) error {
-	if err := l.check(ctx, c); err != nil && !errors.Is(err, wire.ErrNotFound) {
+	if err := l.Check(ctx, c); err != nil && !errors.Is(err, wire.ErrNotFound) {
 		return err
 	}
 	if err := c.PrepareNamespace(ctx, l.Namespace); err != nil {
@@ -86,15 +92,21 @@ func (l Layout) Prepare(ctx context.Context, c cluster.Cluster) error {
 		}
 		// Another instance may have made the index first.
 		if shard == 0 {
-			if err := l.check(ctx, c); err != nil {
+			if err := l.Check(ctx, c); err != nil {
 				return err
 			}
+		}
+		topic, subscription := l.Cancels(shard)
+		if err := c.CreateTopic(ctx, topic, subscription, nil); err != nil {
+			return err
 		}
 	}
 	return c.CreateTopic(ctx, l.Members(), "", nil)
 }
 
-func (l Layout) check(ctx context.Context, c cluster.Cluster) error {
+// Check fails with wire.ErrNotFound if there is no index, and fatally if the
+// stored one contradicts l. It changes nothing.
+func (l Layout) Check(ctx context.Context, c cluster.Cluster) error {
 	stored, err := c.Properties(ctx, l.journal(0))
 	if err != nil {
 		return err

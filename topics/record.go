@@ -42,7 +42,10 @@ type Record struct {
 	Topic string // the business partition
 	Key
 	// A tombstone has the Topic and Key of its record, and no bytes.
-	Tombstone         bool
+	Tombstone bool
+	// Superseded marks the tombstone of a record whose message lives on, in the
+	// next generation.
+	Superseded        bool
 	Metadata, Payload []byte // as the original had them
 }
 

@@ -12,12 +12,33 @@ import (
 
 // Tap is how far a partition has been filed.
 type Tap struct {
-	// Start is the position after which the tap began.
-	Start wire.ID `json:"start"`
 	// Filed is the position through which every entry is filed or left to the broker.
 	Filed wire.ID `json:"filed"`
 	// Unclaimed are the originals last filed, whose claim may not have happened.
 	Unclaimed IDs `json:"unclaimed,omitempty"`
+}
+
+// Plan is how a partition is treated, where that is not the usual way.
+type Plan struct {
+	// Route is the whole topic that copies go to, if not the partition itself. It
+	// is kept here so that what waits is delivered even if the settings drop it.
+	Route      string `json:"route,omitempty"`
+	DeadLetter string `json:"deadLetter,omitempty"` // the route's
+	// Drained is set once every message is back with the broker, and Draining
+	// until the tap is gone too.
+	Draining bool      `json:"draining,omitempty"`
+	Drained  bool      `json:"drained,omitempty"`
+	Adoption *Adoption `json:"adoption,omitempty"`
+}
+
+// Adoption is how far a partition's older backlog has been taken over.
+type Adoption struct {
+	// It has reached Filed, and ends at Through.
+	Tap
+	Through wire.ID `json:"through"`
+	Rate    int     `json:"rate"` // entries a second
+	Read    int64   `json:"read"`
+	Taken   int64   `json:"taken"`
 }
 
 // IDs is a sorted list of IDs, as runs of {ledger, first entry, count}.

@@ -3,6 +3,7 @@ package topics
 import (
 	"iter"
 	"maps"
+	"slices"
 	"time"
 )
 
@@ -77,6 +78,7 @@ func (t *Table[V]) take(whole bool) (changes map[string]*V) {
 type State struct {
 	Taps    Table[Tap]               // by partition
 	Types   Table[map[string]string] // by partition: each subscription's last seen type
+	Plans   Table[Plan]              // by partition
 	Bursts  Table[Burst]             // by partition
 	Buckets Table[Bucket]            // by the topic's local name
 
@@ -112,6 +114,35 @@ func (s *State) HoldingsOf(partition string) iter.Seq2[string, Holding] {
 				return
 			}
 		}
+	}
+}
+
+// Waiting is how many of a partition's messages wait, less those cancelled.
+func (s *State) Waiting(partition string) (n int64) {
+	for _, h := range s.HoldingsOf(partition) {
+		n += h.Records - h.Tombstones
+	}
+	return n
+}
+
+// Holders returns the partitions of which any bucket holds something.
+func (s *State) Holders() []string {
+	holders := map[string]bool{}
+	for _, t := range s.holdings {
+		for partition, h := range t.rows {
+			if !h.Empty() {
+				holders[partition] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(holders))
+}
+
+// Replan sets a partition's plan to what edit makes of it.
+func (s *State) Replan(partition string, edit func(*Plan)) {
+	s.Plans.Update(partition, edit)
+	if plan, _ := s.Plans.Get(partition); plan == (Plan{}) {
+		s.Plans.Delete(partition)
 	}
 }
 

@@ -33,6 +33,10 @@ type Cluster interface {
 	// until visit returns false. It waits for open transactions.
 	Scan(ctx context.Context, topic string, after wire.ID, visit func(wire.Message) bool) error
 
+	// CarrySchema gives one topic the schema that a version names on another, and
+	// returns its version there, or nil if there is no such schema.
+	CarrySchema(ctx context.Context, from string, version []byte, to string) ([]byte, error)
+
 	// Partitions lists the partitions of a topic, which is its own only
 	// partition if it is not partitioned. A missing topic has none.
 	Partitions(ctx context.Context, topic string) ([]string, error)
@@ -117,6 +121,8 @@ type PublisherStats struct {
 type Cursor struct {
 	Acked wire.ID `json:"markDeletePosition"` // everything through here
 	Next  wire.ID `json:"readPosition"`       // the first entry not yet read
+	// AckedBeyond lists the ranges acknowledged after Acked: [(3:4..3:9],(3:11..3:12]].
+	AckedBeyond string `json:"individuallyDeletedMessages"`
 }
 
 // Policies are the settings, from any level, that bear on serving a topic.

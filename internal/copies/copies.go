@@ -13,7 +13,7 @@ import (
 
 // The properties that a copy gains.
 const (
-	PropertyID          = "tarry.id"           // ledger:entry:partition
+	PropertyID          = "tarry.id"           // ledger:entry:partition, and on a route perhaps :batch
 	PropertyPublishTime = "tarry.publish-time" // Unix milliseconds
 	PropertyProducer    = "tarry.producer"
 	PropertySequence    = "tarry.sequence"
@@ -36,8 +36,10 @@ func IsCopy(producer []byte) bool { return bytes.HasPrefix(producer, []byte(prod
 
 // Stamp is what is new in a copy.
 type Stamp struct {
-	Original    wire.ID
-	Partition   int // -1 if the topic is not partitioned
+	Original  wire.ID
+	Partition int // -1 if the topic is not partitioned
+	// Item is 1 + the original's index in its batch if a route took that apart, else 0.
+	Item        uint32
 	Producer    string
 	Sequence    uint64
 	PublishTime int64
@@ -73,7 +75,10 @@ func Append(dst, original []byte, s Stamp) ([]byte, error) {
 	text := make([]byte, 0, 64)
 	id := append(strconv.AppendInt(text, s.Original.Ledger, 10), ':')
 	id = append(strconv.AppendInt(id, s.Original.Entry, 10), ':')
-	dst = wire.AppendProperty(dst, PropertyID, strconv.AppendInt(id, int64(s.Partition), 10))
+	if id = strconv.AppendInt(id, int64(s.Partition), 10); s.Item > 0 {
+		id = strconv.AppendUint(append(id, ':'), uint64(s.Item-1), 10)
+	}
+	dst = wire.AppendProperty(dst, PropertyID, id)
 	dst = wire.AppendProperty(dst, PropertyPublishTime, strconv.AppendUint(text, publishTime, 10))
 	dst = wire.AppendProperty(dst, PropertyProducer, producer)
 	dst = wire.AppendProperty(dst, PropertySequence, strconv.AppendInt(text, int64(sequence), 10))
@@ -90,20 +95,25 @@ func isOurs(key []byte) bool {
 
 // OriginalID returns the ID in a copy's metadata, or false if it is no copy.
 func OriginalID(metadata []byte) (id wire.ID, ok bool) {
-	var isCopy bool
-	for f := range wire.SoundFields(metadata) {
-		switch f.Number {
-		case wire.FieldProducerName:
-			isCopy = IsCopy(f.Bytes)
-		case wire.FieldProperty:
-			if key, value := wire.Property(f.Bytes); string(key) == PropertyID {
-				var err error
-				id, err = ParseID(string(value))
-				ok = err == nil
-			}
+	head, _ := wire.Inspect(metadata)
+	id, _, ok = Original(metadata)
+	return id, ok && IsCopy(head.Producer)
+}
+
+// Original returns the ID and Item that a copy was stamped with.
+func Original(metadata []byte) (id wire.ID, item uint32, ok bool) {
+	value, _ := wire.FindProperty(metadata, PropertyID)
+	text := string(value)
+	if strings.Count(text, ":") == 3 {
+		last := strings.LastIndexByte(text, ':')
+		index, err := strconv.ParseUint(text[last+1:], 10, 31)
+		if err != nil {
+			return id, 0, false
 		}
+		text, item = text[:last], uint32(index)+1
 	}
-	return id, ok && isCopy
+	id, err := ParseID(text)
+	return id, item, err == nil
 }
 
 // ParseID reads the value of PropertyID.

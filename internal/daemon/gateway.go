@@ -33,7 +33,7 @@ func (d *Daemon) openGateway(cfg config.Config) (err error) {
 	}
 	letters := expiry.NewWriter(own)
 	d.closers = append(d.closers, letters.Close, own.Close)
-	options.DeadLetters = letters
+	options.Expiry, options.DeadLetters = cfg.Expiry, letters
 	d.gateway = gateway.New(options, d.log)
 	d.clients, err = d.listen("gateway", g.Listen)
 	return err

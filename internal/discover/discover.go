@@ -58,13 +58,17 @@ type Finder struct {
 	changed   crew.Bell
 	listed    map[string][]string // by topic or namespace, as last answered
 
-	mu    sync.Mutex
-	found Found
+	mu      sync.Mutex
+	found   Found
+	counted map[string][]string // by whole topic, since the last Look
 }
 
 // New returns a Finder that has found nothing yet.
 func New(c cluster.Cluster, s Selection, log *zap.Logger) *Finder {
-	return &Finder{cluster: c, selection: s, log: log, warnings: rate.Sometimes{Interval: time.Minute}, listed: map[string][]string{}}
+	return &Finder{
+		cluster: c, selection: s, log: log, warnings: rate.Sometimes{Interval: time.Minute},
+		listed: map[string][]string{}, counted: map[string][]string{},
+	}
 }
 
 // Found returns what exists, and a channel that is closed when that changes.
@@ -72,6 +76,52 @@ func (f *Finder) Found() (Found, <-chan struct{}) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.found, f.changed.Next()
+}
+
+// Wants reports whether a partition is served if it exists.
+func (f *Finder) Wants(partition string) bool {
+	topic, _ := names.Split(partition)
+	return slices.Contains(f.selection.Topics, topic) ||
+		slices.Contains(f.selection.Namespaces, names.NamespaceOf(topic)) && f.selection.Chooses(partition)
+}
+
+// Partitions returns those of a whole topic that is chosen, in order. It asks
+// the cluster only for a topic that has not been found yet.
+func (f *Finder) Partitions(ctx context.Context, topic string) (partitions []string, _ error) {
+	found, _ := f.Found()
+	if _, is := found.Partitions[topic]; is {
+		return []string{topic}, nil
+	}
+	for {
+		next := names.Partition(topic, len(partitions))
+		if _, is := found.Partitions[next]; !is {
+			break
+		}
+		partitions = append(partitions, next)
+	}
+	// A namespace lists only the partitions that have been used.
+	if len(partitions) > 0 && slices.Contains(f.selection.Topics, topic) || !f.Wants(topic) {
+		return partitions, nil
+	}
+	return f.count(ctx, topic)
+}
+
+// count asks for a topic's partitions, and remembers them for one round.
+func (f *Finder) count(ctx context.Context, topic string) ([]string, error) {
+	f.mu.Lock()
+	partitions := f.counted[topic]
+	f.mu.Unlock()
+	if partitions != nil {
+		return partitions, nil
+	}
+	partitions, err := f.cluster.Partitions(ctx, topic)
+	if errors.Is(err, wire.ErrDenied) {
+		return nil, nil
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.counted[topic] = slices.Clip(partitions)
+	return f.counted[topic], err
 }
 
 // Run looks until ctx ends.
@@ -114,6 +164,7 @@ func (f *Finder) Look(ctx context.Context) (errs error) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	clear(f.counted)
 	if f.found = found; !maps.Equal(found.Partitions, before.Partitions) {
 		f.changed.Ring()
 	}

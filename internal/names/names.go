@@ -51,7 +51,23 @@ func In(namespace, local string) string { return scheme + namespace + "/" + loca
 
 // NamespaceOf returns the namespace of a full topic name.
 func NamespaceOf(topic string) string {
-	return strings.TrimPrefix(topic[:strings.LastIndexByte(topic, '/')], scheme)
+	return strings.TrimPrefix(strings.TrimPrefix(topic[:strings.LastIndexByte(topic, '/')], "non-"+scheme), scheme)
+}
+
+// Persistent reports whether a full name is that of a persistent topic.
+func Persistent(topic string) bool { return strings.HasPrefix(topic, scheme) }
+
+// AnyTopic is Topic, and takes a non-persistent topic too.
+func AnyTopic(typed string) (string, error) {
+	domain, rest, full := strings.Cut(strings.TrimSpace(typed), "://")
+	if !full || !strings.EqualFold(domain, "non-persistent") {
+		return Topic(typed)
+	}
+	name, err := Topic(scheme + rest)
+	if err != nil {
+		return "", fmt.Errorf("%q is not a topic name such as non-%stenant/namespace/jobs", typed, scheme)
+	}
+	return "non-" + name, nil
 }
 
 // Local returns the last part of a full topic name.

@@ -18,14 +18,13 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
-	"tarry/indexer"
-	"tarry/internal/admit"
 	"tarry/internal/cluster"
 	"tarry/internal/discover"
+	"tarry/internal/expiry"
 	"tarry/internal/retry"
+	"tarry/internal/route"
 	"tarry/internal/store"
 	"tarry/internal/tally"
-	"tarry/internal/watch"
 	"tarry/internal/wire"
 	"tarry/rewriter"
 	"tarry/topics"
@@ -54,21 +53,17 @@ type Options struct {
 	Layout  topics.Layout
 	Store   *store.Store
 	Finder  *discover.Finder
+	Letters *expiry.Writer
 	Tally   *tally.Tally
 	Log     *zap.Logger
+
+	Routes    route.Routes
+	Expiry    expiry.Rules
+	IdleAfter func(topic string) time.Duration
 
 	SharedSubscriptions []string
 	UnloadAbove         int64
 	CatchUpRate         int
-}
-
-// Shard is the running parts of one shard that this instance owns.
-type Shard struct {
-	Index    *topics.Index
-	Gate     *admit.Gate
-	Watcher  *watch.Watcher
-	Indexer  *indexer.Indexer
-	Rewriter *rewriter.Rewriter
 }
 
 // Manager competes for every shard. Its methods are safe for concurrent use.
@@ -165,23 +160,17 @@ func (m *Manager) try(ctx context.Context, shard int, log *zap.Logger) error {
 
 // own runs a shard's parts until one of them fails, for at least keep otherwise.
 func (m *Manager) own(parent context.Context, index *topics.Index, keep time.Duration, log *zap.Logger) error {
-	o, queue := m.o, m.o.Store.NewQueue()
-	s := &Shard{Index: index, Gate: admit.New(o.Cluster, index, o.SharedSubscriptions, log)}
-	s.Watcher = watch.New(o.Cluster, s.Gate, m.looks, o.UnloadAbove, log)
-	s.Indexer = &indexer.Indexer{Cluster: o.Cluster, Index: index, Gate: s.Gate, Watcher: s.Watcher, Finder: o.Finder, Tally: o.Tally, Log: log}
-	s.Rewriter = &rewriter.Rewriter{
-		Cluster: o.Cluster, Index: index, Queue: queue, Gate: s.Gate, Watcher: s.Watcher, Budget: m.budget, Tally: o.Tally, Log: log,
-	}
+	s := m.assemble(index, log)
 	m.setOwned(index.Shard(), s)
 	g, ctx := errgroup.WithContext(parent)
-	for _, run := range []func(context.Context) error{index.Run, s.Watcher.Run, s.Indexer.Run, s.Rewriter.Run} {
+	for _, run := range []func(context.Context) error{index.Run, s.Watcher.Run, s.Indexer.Run, s.Rewriter.Run, s.Control.Run} {
 		g.Go(func() error { return run(ctx) })
 	}
 	g.Go(func() error { return m.awaitHandOver(ctx, index.Shard(), keep) })
 	err := g.Wait()
 	m.setOwned(index.Shard(), nil)
 	if parent.Err() == nil {
-		err = errors.Join(err, queue.Drop())
+		err = errors.Join(err, s.Rewriter.Queue.Drop(), s.Rewriter.Lookups.Drop())
 	}
 	return err
 }

@@ -19,6 +19,7 @@ import (
 	"tarry/config"
 	"tarry/internal/cluster"
 	"tarry/internal/discover"
+	"tarry/internal/expiry"
 	"tarry/internal/retry"
 	"tarry/internal/shard"
 	"tarry/internal/store"
@@ -35,6 +36,7 @@ type Sidecar struct {
 	store   *store.Store
 	finder  *discover.Finder
 	shards  *shard.Manager
+	letters *expiry.Writer
 	tally   *tally.Tally
 	log     *zap.Logger
 
@@ -47,18 +49,21 @@ func New(cfg config.Config, c cluster.Cluster, st *store.Store, url string, log 
 	host, _ := os.Hostname() // only for people to read
 	s := &Sidecar{
 		self:    shard.Member{ID: "tarry-" + host + "-" + strings.ToLower(rand.Text()[:6]), StartedAt: time.Now().UTC(), URL: url},
-		cluster: c, layout: cfg.Layout(), store: st, finder: discover.New(c, cfg.Selection, log), tally: tally.New(), log: log,
+		cluster: c, layout: cfg.Layout(), store: st, finder: discover.New(c, cfg.Selection, log),
+		letters: expiry.NewWriter(c), tally: tally.New(), log: log,
 	}
 	s.problem.Store(new(errors.New("starting")))
 	s.shards = shard.NewManager(shard.Options{
 		Self: s.self, Cluster: c, Layout: s.layout, Store: st, Finder: s.finder, Tally: s.tally, Log: log,
 		SharedSubscriptions: cfg.SharedSubscriptions, UnloadAbove: int64(cfg.UnloadAbove), CatchUpRate: cfg.CatchUpRate,
+		Letters: s.letters, Routes: cfg.Routes, Expiry: cfg.Expiry, IdleAfter: cfg.Idle.After,
 	})
 	return s
 }
 
 // Run works until ctx ends, which is no error, or a fault is fatal.
 func (s *Sidecar) Run(parent context.Context) error {
+	defer s.letters.Close()
 	err := retry.Do(parent, s.log, "cannot reach the cluster or prepare the index", func() error { return s.prepare(parent) })
 	if err == nil {
 		g, ctx := errgroup.WithContext(parent)
@@ -111,7 +116,8 @@ func (s *Sidecar) Ready() error {
 		}
 	}
 	for topic := range found.Partitions {
-		if t := s.tally.Get(topic); s.shards.Owned(s.layout.ShardOf(topic)) != nil && !t.Tapped && !refused(t.TapError) {
+		owned, t := s.shards.Owned(s.layout.ShardOf(topic)), s.tally.Get(topic)
+		if owned != nil && !t.Tapped && !t.Idle && !refused(t.TapError) && !owned.Index.Plan(topic).Drained {
 			return errors.Join(fmt.Errorf("the tap on %s is not attached", topic), t.TapError)
 		}
 	}

@@ -23,6 +23,12 @@ const (
 	StateMissing  = "missing"
 	// StateRetired is for a topic that is no longer chosen, but has messages waiting.
 	StateRetired = "retired"
+	// StateRouted is for a route's source.
+	StateRouted = "routed"
+	// StateIdle is for a topic that tarry has let go of until someone uses it.
+	StateIdle     = "idle"
+	StateDraining = "draining"
+	StateDrained  = "drained"
 )
 
 // levelHeld stands for a level where records are in a held bucket.
@@ -86,11 +92,17 @@ type TopicStatus struct {
 
 	Waiting        int64            `json:"waiting"`
 	WaitingByLevel map[string]int64 `json:"waiting_by_level,omitempty"`
-	TapLag         int64            `json:"tap_lag"`
-	Holes          int64            `json:"holes"` // of the subscription that has most
+	// Overdue is at least how many are past their due time and not yet written.
+	Overdue              int64   `json:"overdue"`
+	OldestOverdueSeconds float64 `json:"oldest_overdue_seconds"`
+	TapLag               int64   `json:"tap_lag"`
+	Holes                int64   `json:"holes"` // of the subscription that has most
 
 	Filed     int64            `json:"filed_total"`
 	Rewritten int64            `json:"rewritten_total"`
+	Cancelled int64            `json:"cancelled_total"`
+	Expired   int64            `json:"expired_total"`
+	Malformed int64            `json:"malformed_total"` // x-delay and expiration properties
 	Unloads   int64            `json:"unloads_total"`
 	Left      map[string]int64 `json:"left_total,omitempty"` // to the broker, by reason
 }
@@ -194,6 +206,11 @@ func (s *Sidecar) topicStatus(owned *shard.Shard, topic string, chosen bool, byL
 		Topic: topic, Shard: owned.Index.Shard(), State: StateServed, Subscriptions: view.Types,
 		WaitingByLevel: byLevel, TapLag: view.Stats.Subscriptions[admit.TapName].Backlog,
 		Filed: counts.Filed, Rewritten: counts.Rewritten, Unloads: owned.Watcher.Unloads(topic), Left: counts.Left,
+		Cancelled: counts.Cancelled, Expired: counts.Expired, Malformed: counts.Malformed,
+	}
+	if len(byLevel) > 0 {
+		overdue, oldest := owned.Rewriter.Overdue(topic)
+		t.Overdue, t.OldestOverdueSeconds = overdue, oldest.Seconds()
 	}
 	for n := range maps.Values(byLevel) {
 		t.Waiting += n
@@ -204,9 +221,15 @@ func (s *Sidecar) topicStatus(owned *shard.Shard, topic string, chosen bool, byL
 	if counts.Blocked != nil {
 		t.Blocked = counts.Blocked.Error()
 	}
-	switch {
+	switch plan := owned.Index.Plan(topic); {
+	case plan.Draining:
+		t.State = StateDraining
+	case plan.Drained:
+		t.State, t.Detail = StateDrained, "the broker has all of its messages; tarry adopt serves it again"
 	case !chosen:
 		t.State, t.Detail = StateRetired, "the topic is deleted or no longer chosen; what waits is kept, and delivered when it can be"
+	case counts.Idle:
+		t.State = StateIdle
 	case errors.Is(counts.TapError, wire.ErrDenied):
 		t.State, t.Reason = StateDeclined, string(admit.MissingGrant)
 		t.Detail = "tarry's role needs the consume grant, to attach its tap: " + counts.TapError.Error()
@@ -214,6 +237,8 @@ func (s *Sidecar) topicStatus(owned *shard.Shard, topic string, chosen bool, byL
 		t.State, t.Detail = StateMissing, counts.TapError.Error()
 	case counts.TapError != nil:
 		t.State, t.Detail = StateStarting, counts.TapError.Error()
+	case counts.Tapped && plan.Route != "":
+		t.State, t.Detail = StateRouted, "to "+plan.Route
 	case !counts.Tapped || view.Types == nil:
 		t.State = StateStarting
 	case !view.Served():

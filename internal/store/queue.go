@@ -27,6 +27,7 @@ type Item struct {
 	topics.Record
 	Bucket string
 	// CancelledIn names the bucket of the record's tombstone, if it has one.
+	// Superseded then is the tombstone's.
 	CancelledIn string
 }
 
@@ -37,6 +38,8 @@ type Limit struct{ Items, Bytes int }
 //
 //	key:   partition u32 | kind | due u64 | ledger u64 | entry u64 | item u32 | generation u32
 //	value: bucket u32 | block u32 | metadata size u32 | metadata | payload
+//
+// A tombstone's payload is one byte if it is superseded, else empty.
 type Queue struct {
 	store *Store
 
@@ -129,7 +132,7 @@ func (q *Queue) Put(bucket string, blocks []topics.Block) ([]string, error) {
 		tombstones bool
 	}
 	number, touched := q.number(bucket), map[string]*news{}
-	err := q.store.write(func(batch *badger.WriteBatch) error {
+	err := q.store.loaded.write(func(batch *badger.WriteBatch) error {
 		for _, block := range blocks {
 			for _, r := range block.Records {
 				n := touched[r.Topic]
@@ -143,6 +146,9 @@ func (q *Queue) Put(bucket string, blocks []topics.Block) ([]string, error) {
 				value := make([]byte, 0, 12+len(r.Metadata)+len(r.Payload))
 				for _, v := range [...]uint32{number, block.Number, uint32(len(r.Metadata))} {
 					value = binary.BigEndian.AppendUint32(value, v)
+				}
+				if r.Superseded {
+					value = append(value, 1)
 				}
 				if err := batch.Set(n.line.key(kindOf(r), r.Key), append(append(value, r.Metadata...), r.Payload...)); err != nil {
 					return err
@@ -205,6 +211,17 @@ func (q *Queue) First(topic string, from topics.Key) (first topics.Key, ok bool)
 	return first, ok
 }
 
+// Count returns how many of the partition's records are due by a time, up to most.
+func (q *Queue) Count(topic string, dueAt int64, most int) (n int) {
+	_ = q.search(topic, topics.Key{}, func(_ *line, _ *badger.Txn, it *badger.Iterator, _ bool) error { // only read can fail
+		for ; n < most && it.Valid() && parseKey(it.Item().Key()).DueAt <= dueAt; it.Next() {
+			n++
+		}
+		return nil
+	})
+	return n
+}
+
 // Peek returns, in order, the partition's records in a range that came in the
 // first so many blocks of their bucket. more means that limit cut it short.
 func (q *Queue) Peek(topic string, r topics.Range, blocks map[string]uint32, limit Limit) (items []Item, more bool, _ error) {
@@ -230,7 +247,7 @@ func (q *Queue) Peek(topic string, r topics.Range, blocks map[string]uint32, lim
 				continue
 			}
 			if tombstones {
-				if item.CancelledIn, err = q.tombstone(txn, l.key(kindTombstone, key)); err != nil {
+				if item.CancelledIn, item.Superseded, err = q.tombstone(txn, l.key(kindTombstone, key)); err != nil {
 					return err
 				}
 			}
@@ -241,15 +258,15 @@ func (q *Queue) Peek(topic string, r topics.Range, blocks map[string]uint32, lim
 	return items, more, err
 }
 
-func (q *Queue) tombstone(txn *badger.Txn, key []byte) (bucket string, _ error) {
+func (q *Queue) tombstone(txn *badger.Txn, key []byte) (bucket string, superseded bool, _ error) {
 	found, err := txn.Get(key)
 	if errors.Is(err, badger.ErrKeyNotFound) {
-		return "", nil
+		return "", false, nil
 	} else if err != nil {
-		return "", err
+		return "", false, err
 	}
-	err = found.Value(func(value []byte) error { bucket = q.bucket(value); return nil })
-	return bucket, err
+	err = found.Value(func(value []byte) error { bucket, superseded = q.bucket(value), len(value) > 12; return nil })
+	return bucket, superseded, err
 }
 
 // Delete removes items of one partition, and their tombstones.
@@ -258,7 +275,7 @@ func (q *Queue) Delete(items []Item) error {
 		return nil
 	}
 	l := q.line(items[0].Topic)
-	return q.store.write(func(batch *badger.WriteBatch) error {
+	return q.store.loaded.write(func(batch *badger.WriteBatch) error {
 		for _, item := range items {
 			err := batch.Delete(l.key(kindRecord, item.Key))
 			if err == nil && item.CancelledIn != "" {
@@ -280,7 +297,5 @@ func (q *Queue) Drop() error {
 		prefixes = append(prefixes, binary.BigEndian.AppendUint32(nil, l.number))
 	}
 	q.mu.Unlock()
-	q.store.dropping.Lock()
-	defer q.store.dropping.Unlock()
-	return q.store.fatal(q.store.loaded.DropPrefix(prefixes...))
+	return q.store.loaded.drop(prefixes...)
 }

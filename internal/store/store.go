@@ -29,12 +29,20 @@ const leastFree = 128 << 20
 
 // Store is a data directory.
 type Store struct {
-	dir    string
-	lock   *flock.Flock
-	loaded *badger.DB
+	dir             string
+	lock            *flock.Flock
+	loaded, lookups *database
+	prefixes        atomic.Uint32
+}
+
+// database is one Badger. Delivery and look-ups have one each, so that the
+// compaction of a large backlog's look-ups never slows a read of the queue.
+type database struct {
+	*badger.DB
+	store *Store
+	batch func() *badger.WriteBatch
 	// Dropping a prefix makes Badger refuse writes, so writers hold this shared.
 	dropping sync.RWMutex
-	prefixes atomic.Uint32
 }
 
 // Open locks dir and starts it afresh. An empty dir keeps everything in memory.
@@ -58,11 +66,19 @@ func (s *Store) open() (err error) {
 			return errors.New("another tarry is using it: give each its own --data-dir")
 		}
 	}
-	s.loaded, err = s.openEmpty("tarry-loaded")
-	return err
+	if s.loaded, err = s.openEmpty("tarry-loaded", badger.Open); err != nil {
+		return err
+	}
+	// In managed mode the writer chooses each value's version, and the highest wins.
+	if s.lookups, err = s.openEmpty("tarry-lookups", badger.OpenManaged); err != nil {
+		return err
+	}
+	s.lookups.batch = s.lookups.NewManagedWriteBatch
+	s.lookups.SetDiscardTs(newest)
+	return nil
 }
 
-func (s *Store) openEmpty(name string) (*badger.DB, error) {
+func (s *Store) openEmpty(name string, open func(badger.Options) (*badger.DB, error)) (*database, error) {
 	o := badger.DefaultOptions("").WithInMemory(true).WithMemTableSize(1 << 20).WithValueThreshold(64 << 10)
 	if s.dir != "" {
 		dir := filepath.Join(s.dir, name)
@@ -73,9 +89,13 @@ func (s *Store) openEmpty(name string) (*badger.DB, error) {
 	}
 	// Badger's defaults would take some 600 MB. With no compression it needs no
 	// cache: tables are read from the page cache, which the kernel can reclaim.
-	return badger.Open(o.WithLogger(nil).WithMetricsEnabled(false).WithDetectConflicts(false).
+	db, err := open(o.WithLogger(nil).WithMetricsEnabled(false).WithDetectConflicts(false).
 		WithNumMemtables(2).WithNumCompactors(2).WithCompression(options.None).WithBlockCacheSize(0).
 		WithValueLogFileSize(64 << 20))
+	if err != nil {
+		return nil, err
+	}
+	return &database{DB: db, store: s, batch: db.NewWriteBatch}, nil
 }
 
 // checkSpace fails fatally: tarry must exit so that a standby takes over.
@@ -94,19 +114,25 @@ func (s *Store) checkSpace() error {
 }
 
 // write applies what fill adds to a batch.
-func (s *Store) write(fill func(*badger.WriteBatch) error) error {
-	if err := s.checkSpace(); err != nil {
+func (d *database) write(fill func(*badger.WriteBatch) error) error {
+	if err := d.store.checkSpace(); err != nil {
 		return err
 	}
-	s.dropping.RLock()
-	defer s.dropping.RUnlock()
-	batch := s.loaded.NewWriteBatch()
+	d.dropping.RLock()
+	defer d.dropping.RUnlock()
+	batch := d.batch()
 	defer batch.Cancel()
 	err := fill(batch)
 	if err == nil {
 		err = batch.Flush()
 	}
-	return s.fatal(err)
+	return d.store.fatal(err)
+}
+
+func (d *database) drop(prefixes ...[]byte) error {
+	d.dropping.Lock()
+	defer d.dropping.Unlock()
+	return d.store.fatal(d.DropPrefix(prefixes...))
 }
 
 // fatal marks a Badger error. Only a restart, which empties the store, mends one.
@@ -120,7 +146,7 @@ func (s *Store) fatal(err error) error {
 // Run frees the space of large deleted values until ctx ends.
 func (s *Store) Run(ctx context.Context) error {
 	for retry.Sleep(ctx, time.Minute) == nil {
-		for ctx.Err() == nil && s.loaded.RunValueLogGC(0.5) == nil {
+		for ctx.Err() == nil && (s.loaded.RunValueLogGC(0.5) == nil || s.lookups.RunValueLogGC(0.5) == nil) {
 			continue
 		}
 	}
@@ -129,8 +155,10 @@ func (s *Store) Run(ctx context.Context) error {
 
 // Close unlocks the directory.
 func (s *Store) Close() (err error) {
-	if s.loaded != nil {
-		err = s.loaded.Close()
+	for _, d := range []*database{s.loaded, s.lookups} {
+		if d != nil {
+			err = errors.Join(err, d.Close())
+		}
 	}
 	if s.lock != nil {
 		err = errors.Join(err, s.lock.Close())

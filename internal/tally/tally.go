@@ -13,12 +13,16 @@ import (
 
 // Topic is one partition's tally since the process started.
 type Topic struct {
-	Filed, Rewritten, Cancelled int64
+	Filed, Rewritten, Cancelled, Expired int64
+	// Malformed counts the x-delay and expiration properties that could not be read.
+	Malformed int64
 	// Left counts the messages left to the broker, by reason.
 	Left map[string]int64
 	// Tapped is true while the tap is attached; else TapError may say why not.
 	Tapped   bool
 	TapError error
+	// Idle is true while the tap has let go of a partition that no one uses.
+	Idle bool
 	// Blocked is why copies cannot be written just now, or nil.
 	Blocked error
 }

@@ -1,0 +1,209 @@
+package control
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/time/rate"
+
+	"tarry/internal/batch"
+	"tarry/internal/names"
+	"tarry/internal/retry"
+	"tarry/internal/store"
+	"tarry/internal/typed"
+	"tarry/internal/wire"
+	"tarry/internal/wire/pb"
+)
+
+const (
+	cancelsWindow = 5000
+	cancelsLinger = 20 * time.Millisecond
+	noteEvery     = 250 * time.Millisecond
+)
+
+// order is one cancel on the control topic.
+type order struct {
+	topic       string // in full: a whole topic or one partition
+	id          typed.ID
+	key         string
+	publishTime int64
+}
+
+// parseOrder reads {"topic": …, "id": …} or {"topic": …, "key": …}.
+func parseOrder(m batch.Message) (o order, err error) {
+	var body struct{ Topic, ID, Key string }
+	if err := json.Unmarshal(bytes.TrimPrefix(m.Payload, []byte("\ufeff")), &body); err != nil {
+		return o, fmt.Errorf(`it is not JSON such as {"topic": "orders", "id": "18:0:-1"}: %w`, err)
+	}
+	if (body.ID == "") == (body.Key == "") {
+		return o, errors.New("it must have either an id or a key")
+	}
+	head, _ := wire.Inspect(m.Metadata)
+	o.key, o.publishTime = body.Key, head.PublishTime
+	if o.topic, err = names.Topic(body.Topic); err == nil && body.ID != "" {
+		o.id, err = typed.MessageID(body.ID)
+	}
+	return o, err
+}
+
+// ordersIn returns the cancels in an entry, and what is wrong with the rest of it.
+func ordersIn(entry wire.Message) (orders []order, problem error) {
+	messages, problem := batch.Split(entry.Metadata, entry.Payload)
+	for _, m := range messages {
+		if o, err := parseOrder(m); err != nil {
+			problem = err
+		} else {
+			orders = append(orders, o)
+		}
+	}
+	return orders, problem
+}
+
+// follow applies the cancels that are published on the control topic. Until the
+// look-ups are rebuilt it can only note them, for the rewriter to honour.
+func (s *Shard) follow(ctx context.Context) error {
+	topic, subscription := s.layout.Cancels(s.x.Index.Shard())
+	var noted *wire.ID
+	complaints := rate.Sometimes{First: 10, Interval: 10 * time.Second}
+	return retry.Do(ctx, s.x.Log, "could not apply published cancels", func() (err error) {
+		defer func() {
+			if errors.Is(err, wire.ErrNotFound) {
+				err = errors.Join(err, s.x.Cluster.CreateTopic(ctx, topic, subscription, nil))
+			}
+		}()
+		if noted == nil {
+			if noted, err = s.note(ctx, topic, subscription); err != nil {
+				return err
+			}
+		}
+		consumer, err := s.x.Cluster.Subscribe(ctx, wire.Subscription{
+			Topic: topic, Name: subscription, Consumer: subscription, Type: pb.Subscribe_Exclusive,
+			FromEarliest: true, Window: cancelsWindow, Lane: "cancels",
+		})
+		if err != nil {
+			return err
+		}
+		defer consumer.Close()
+		for {
+			entries, err := consumer.Receive(ctx, cancelsLinger)
+			if err != nil {
+				return err
+			}
+			var orders []order
+			for _, entry := range entries {
+				some, problem := ordersIn(entry)
+				if orders = append(orders, some...); problem != nil && s.x.Index.Shard() == 0 { // every shard reads it
+					complaints.Do(func() { s.x.Log.Warn("ignoring a published cancel", zap.Stringer("id", entry.ID), zap.Error(problem)) })
+				}
+			}
+			last := entries[len(entries)-1].ID
+			if err := s.apply(ctx, orders); err != nil {
+				return err
+			}
+			if err := consumer.AckThrough(last); err != nil {
+				return err
+			}
+			if !noted.After(last) {
+				s.notes.Applied()
+			}
+		}
+	})
+}
+
+// note notes the cancels that are not yet applied, and goes on until the
+// look-ups are rebuilt. It returns the position of the last.
+func (s *Shard) note(ctx context.Context, topic, subscription string) (*wire.ID, error) {
+	cursors, err := s.x.Cluster.Cursors(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	read := wire.Earliest
+	if cursor, exists := cursors[subscription]; exists {
+		read = cursor.Acked
+	}
+	for {
+		var notes []store.Note
+		var failed error
+		err := s.x.Cluster.Scan(ctx, topic, read, func(entry wire.Message) bool {
+			orders, _ := ordersIn(entry) // which follow reports
+			for _, o := range orders {
+				whole, _ := names.Split(o.topic)
+				if o.key != "" {
+					whole = o.topic // on one partition, if that is what it names
+				}
+				notes = append(notes, store.Note{Topic: whole, ID: o.id.Entry, Batch: o.id.Batch, Key: o.key, PublishTime: o.publishTime})
+			}
+			if read = entry.ID; len(notes) >= cancelsWindow {
+				failed, notes = s.notes.Add(notes), nil
+			}
+			return failed == nil
+		})
+		if err := errors.Join(err, failed, s.notes.Add(notes)); err != nil {
+			return nil, err
+		}
+		if !closed(s.noted) {
+			close(s.noted)
+		}
+		if err := retry.Wait(ctx, s.rebuilt, noteEvery); err != nil {
+			return nil, err
+		} else if closed(s.rebuilt) {
+			return &read, nil
+		}
+	}
+}
+
+// apply carries out the orders that concern this shard.
+func (s *Shard) apply(ctx context.Context, orders []order) error {
+	byPartition, listed := map[string]*cancellation{}, map[string][]string{}
+	for _, o := range orders {
+		whole, index := names.Split(o.topic)
+		partitions, known := listed[whole]
+		if !known {
+			var err error
+			if partitions, err = s.partitions(ctx, whole); err != nil {
+				return err
+			}
+			listed[whole] = partitions
+		}
+		if o.key == "" {
+			partition, err := o.id.In(o.topic, partitions)
+			if err != nil { // the partition may be newer than the list, or another shard's
+				partition = names.Partition(whole, max(index, o.id.Partition))
+			}
+			partitions = []string{partition}
+		} else if index >= 0 {
+			partitions = []string{o.topic}
+		}
+		for _, partition := range partitions {
+			if !s.x.Index.Owns(partition) || len(listed[whole]) == 0 {
+				continue
+			}
+			if byPartition[partition] == nil {
+				byPartition[partition] = new(cancellation)
+			}
+			c := byPartition[partition]
+			c.refs, c.sentBy = append(c.refs, Ref{ID: o.id.Entry, Batch: o.id.Batch, Key: o.key}), append(c.sentBy, o.publishTime)
+		}
+	}
+	var errs error
+	for partition, c := range byPartition {
+		errs = errors.Join(errs, s.cancel(ctx, partition, c))
+	}
+	return errs
+}
+
+func (s *Shard) partitions(ctx context.Context, topic string) ([]string, error) {
+	all, err := s.x.Finder.Partitions(ctx, topic)
+	for _, partition := range s.Holding() {
+		if whole, _ := names.Split(partition); whole == topic && !slices.Contains(all, partition) {
+			all = append(all, partition)
+		}
+	}
+	return all, err
+}

@@ -1,0 +1,85 @@
+package sidecar
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"tarry/internal/control"
+	"tarry/internal/names"
+	"tarry/internal/shard"
+)
+
+// listPatience bounds asking the cluster for a topic that has not been found yet.
+const listPatience = 5 * time.Second
+
+// Control acts on the partitions of the shards that this instance owns.
+func (s *Sidecar) Control() control.Partitions { return owned{s} }
+
+// Owner returns the instance that owns a partition's shard, whose ID is "" if none does.
+func (s *Sidecar) Owner(partition string) (m shard.Member, self bool) {
+	m = s.owners()[s.layout.ShardOf(partition)]
+	return m, m.ID == s.self.ID
+}
+
+// Partitions returns those of a whole topic that is chosen, or of which this
+// instance still holds messages.
+func (s *Sidecar) Partitions(topic string) []string {
+	ctx, cancel := context.WithTimeout(context.Background(), listPatience)
+	defer cancel()
+	all, _ := s.finder.Partitions(ctx, topic) // a topic that cannot be listed is not served
+	if len(all) > 0 {
+		return all
+	}
+	for n := range s.layout.Shards {
+		if parts := s.shards.Owned(n); parts != nil {
+			all = append(all, slices.DeleteFunc(parts.Control.Holding(), func(p string) bool { whole, _ := names.Split(p); return whole != topic })...)
+		}
+	}
+	slices.Sort(all)
+	return all
+}
+
+// Lateness is the histogram of how late copies are written.
+func (s *Sidecar) Lateness() prometheus.Collector { return s.tally.Lateness }
+
+// owned hands each call to the partition's shard.
+type owned struct{ *Sidecar }
+
+func on[T any](o owned, partition string, call func(*control.Shard) (T, error)) (none T, _ error) {
+	parts := o.shards.Owned(o.layout.ShardOf(partition))
+	if parts == nil {
+		return none, control.ErrNotOwner
+	}
+	return call(parts.Control)
+}
+
+func (o owned) Cancel(ctx context.Context, partition string, refs []control.Ref) ([]control.Result, error) {
+	return on(o, partition, func(s *control.Shard) ([]control.Result, error) { return s.Cancel(ctx, partition, refs) })
+}
+
+func (o owned) Reschedule(ctx context.Context, partition string, ref control.Ref, dueAt time.Time) (control.Result, error) {
+	return on(o, partition, func(s *control.Shard) (control.Result, error) { return s.Reschedule(ctx, partition, ref, dueAt) })
+}
+
+func (o owned) Get(ctx context.Context, partition string, ref control.Ref, withPayload bool) (control.Message, error) {
+	return on(o, partition, func(s *control.Shard) (control.Message, error) { return s.Get(ctx, partition, ref, withPayload) })
+}
+
+func (o owned) List(ctx context.Context, partition string, span control.Span, after control.Place, limit int) ([]control.Message, error) {
+	return on(o, partition, func(s *control.Shard) ([]control.Message, error) { return s.List(ctx, partition, span, after, limit) })
+}
+
+func (o owned) Purge(ctx context.Context, partition string, span control.Span, dryRun bool) (int64, error) {
+	return on(o, partition, func(s *control.Shard) (int64, error) { return s.Purge(ctx, partition, span, dryRun) })
+}
+
+func (o owned) Adopt(ctx context.Context, partition string, options control.AdoptOptions) (control.Progress, error) {
+	return on(o, partition, func(s *control.Shard) (control.Progress, error) { return s.Adopt(ctx, partition, options) })
+}
+
+func (o owned) Drain(ctx context.Context, partition string) (control.Progress, error) {
+	return on(o, partition, func(s *control.Shard) (control.Progress, error) { return s.Drain(ctx, partition) })
+}
