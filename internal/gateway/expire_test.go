@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -89,6 +90,13 @@ func (m mortal) letters() map[string]int {
 	return all
 }
 
+// direct returns a client of raw entries.
+func (s scene) direct() *wire.Client {
+	client := wire.NewClient(serviceURL(s.t, s.gateway.url()), nil, nil)
+	s.t.Cleanup(client.Close)
+	return client
+}
+
 func (s scene) expectPermits(want int) {
 	s.t.Helper()
 	eventually(s.t, fmt.Sprintf("%d permits", want), func() bool {
@@ -117,12 +125,8 @@ func TestExpiredMessagesBecomeDeadLetters(t *testing.T) {
 	m := sharedMortal(t, 2*time.Hour)
 	require.NoError(t, m.admin.Topics().Create(topicName(t, m.dead), 3))
 	const backlog = 500 // five times the permits
-	var first wire.ID
-	for i := range backlog {
-		if id := m.write(stale("30m", "old")); i == 0 {
-			first = id
-		}
-	}
+	first := m.write(stale("30m", "old"))
+	m.write(slices.Repeat([]wire.Outgoing{stale("30m", "old")}, backlog-1)...)
 	overdue := newOriginal(t, "copy")
 	overdue.id = wire.ID{Entry: 7}
 	m.copy(overdue)
@@ -158,9 +162,7 @@ func TestWithoutARuleExpiredMessagesAreDiscarded(t *testing.T) {
 	passing := s.subscribe(s.client, pulsar.ConsumerOptions{SubscriptionName: "passing", Type: pulsar.Shared, SubscriptionMode: pulsar.NonDurable})
 	exclusive := s.subscribe(s.client, pulsar.ConsumerOptions{SubscriptionName: "exclusive"})
 	transient := fleeting.subscribe(s.client, pulsar.ConsumerOptions{})
-	direct := wire.NewClient(serviceURL(t, s.gateway.url()), nil, nil)
-	defer direct.Close()
-	for _, tp := range []*topic{s.topic, openTopic(t, direct, s.admin, fleeting.name)} {
+	for _, tp := range []*topic{s.topic, openTopic(t, s.direct(), s.admin, fleeting.name)} {
 		tp.write(stale("1", "expired"), stale("1", "expired"), stale("2h", "live"))
 	}
 	for _, consumer := range []pulsar.Consumer{shared, passing, transient} {
@@ -235,7 +237,14 @@ func TestBeyondTheQueueExpiredMessagesWaitAtTheBroker(t *testing.T) {
 
 func TestARefusedLetterHoldsUpNoOther(t *testing.T) {
 	m := sharedMortal(t, 0)
-	m.write(stale("1", string(make([]byte, m.producer.MaxSize()-100))), stale("1", "small"))
+	dead := openTopic(t, m.direct(), m.admin, m.dead)
+	require.NoError(t, m.admin.Topics().SetMaxMessageSize(topicName(t, m.dead), 1000))
+	eventually(t, "the limit takes effect", func() bool {
+		receipts, err := dead.producer.Send(t.Context(), []wire.Outgoing{{Payload: make([]byte, 2000)}})
+		return err == nil && receipts[0].Err != nil
+	})
+	require.NoError(t, m.admin.Subscriptions().Create(topicName(t, m.dead), expiry.Keeper, utils.Latest))
+	m.write(stale("1", string(make([]byte, 2000))), stale("1", "small"))
 	m.attach().flow()
 	m.expectBacklog(1)
 	require.Equal(t, map[string]int{"small": 1}, m.letters())

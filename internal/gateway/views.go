@@ -174,13 +174,11 @@ func (v *view) acknowledge(ackSet []int64, transactional bool) *pb.MessageId {
 		acked.SetTo(i, !kept.Test(uint(shown)))
 	}
 	v.held.InPlaceDifference(acked)
-	switch {
-	case !transactional:
+	if !transactional {
 		v.live.InPlaceDifference(acked)
 		return v.ack(v.live.Union(v.owed))
-	case kept.None() && v.owed.None():
-		return v.ack(v.owed)
 	}
-	// A transaction may yet abort, and may not name a message that is settled.
+	// A transaction may yet abort, and a broker refuses one that names a message
+	// which is settled, as the whole entry would.
 	return v.ack(acked.Complement())
 }
