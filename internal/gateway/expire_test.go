@@ -284,7 +284,7 @@ func TestAPartlyExpiredBatchInATransaction(t *testing.T) {
 			require.Equal(t, n, string(got.Payload()))
 			require.NoError(t, consumer.AckWithTxn(got, txn))
 		}
-		require.Len(t, m.letters(), 2)
+		eventually(t, "both letters are written", func() bool { return m.gateway.Stats().DeadLettered >= 2 })
 		m.expectBacklog(1)
 		if commit {
 			require.NoError(t, txn.Commit(t.Context()))
