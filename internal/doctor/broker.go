@@ -1,0 +1,91 @@
+package doctor
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"tarry/internal/wire"
+)
+
+const (
+	settingLookahead = "delayedDeliveryFixedDelayDetectionLookahead"
+	settingTracker   = "delayedDeliveryTrackerFactoryClassName"
+	settingFilters   = "entryFilterNames"
+	settingStrict    = "isDelayedDeliveryDeliverAtTimeStrict"
+	settingHoles     = "managedLedgerMaxUnackedRangesToPersist"
+	settingAuthorize = "authorizationEnabled"
+
+	// assumedHoleCap is the lowest default of any version.
+	assumedHoleCap = 10_000
+)
+
+// stallingVersions, in strict mode, hold a due message until another is published.
+var stallingVersions = []string{"4.2.1", "4.2.2"}
+
+// broker is what is known of the brokers.
+type broker struct {
+	version  string
+	settings map[string]string
+	unread   error // why there are no settings
+}
+
+// whyUnread completes "the brokers' settings ...".
+func (b broker) whyUnread() string {
+	if errors.Is(b.unread, wire.ErrDenied) {
+		return "only a superuser can read the brokers' settings"
+	}
+	return fmt.Sprintf("the brokers' settings could not be read: %v", b.unread)
+}
+
+func (b broker) pause() Finding {
+	f := Finding{Check: checkPause, Severity: OK}
+	remedy := "Set " + settingLookahead + "=0 in broker.conf and restart the brokers, or install the grace filter."
+	switch {
+	case b.unread != nil:
+		f.Severity, f.Message, f.Remedy = Unknown, b.whyUnread(), "Run doctor once as a superuser, or see to it yourself. "+remedy
+	case b.settings[settingLookahead] == "0" || b.settings[settingLookahead] == "":
+		f.Message = "the brokers do not pause on delays in due order"
+	case strings.Contains(b.settings[settingTracker], "Bucket"):
+		f.Message = "the bucket tracker does not pause on delays in due order"
+	case strings.Contains(b.settings[settingFilters], "tarry"):
+		f.Message = "the grace filter keeps claimed messages out of the brokers' delay index"
+	default:
+		f.Severity, f.Remedy = Warning, remedy
+		f.Message = fmt.Sprintf("%s delayed messages in due order pause a subscription, and tarry must then unload the topic to get copies through",
+			b.settings[settingLookahead])
+	}
+	return f
+}
+
+func (b broker) strictMode() Finding {
+	f := Finding{Check: checkStrict, Severity: OK}
+	stall := "in strict mode, Pulsar " + strings.Join(stallingVersions, " and ") + " hold due messages until another is published"
+	remedy := "Upgrade the brokers to 4.2.4 or later, or set " + settingStrict + "=false."
+	// A vendor's build adds to the version, as in 4.2.1.3 or 4.2.2-custom.
+	stalls := slices.ContainsFunc(stallingVersions, func(v string) bool {
+		return b.version == v || strings.HasPrefix(b.version, v+".") || strings.HasPrefix(b.version, v+"-")
+	})
+	switch {
+	case !stalls:
+		f.Message = fmt.Sprintf("the brokers run %s; %s", b.version, stall)
+	case b.unread != nil:
+		f.Severity, f.Message, f.Remedy = Warning, fmt.Sprintf("the brokers run %s, and %s; %s", b.version, b.whyUnread(), stall), remedy
+	case b.settings[settingStrict] == "true":
+		f.Severity, f.Message, f.Remedy = Error, fmt.Sprintf("the brokers run %s in strict mode; %s", b.version, stall), remedy
+	default:
+		f.Message = fmt.Sprintf("the brokers run %s with strict mode off, and it must stay off: %s", b.version, stall)
+	}
+	return f
+}
+
+// holeCap is how many holes the broker saves of a subscription.
+func (b broker) holeCap() (limit int64, known bool) {
+	limit, err := strconv.ParseInt(b.settings[settingHoles], 10, 64)
+	if err != nil {
+		return assumedHoleCap, false
+	}
+	return limit, true
+}
