@@ -1,0 +1,134 @@
+package secured
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"tarry/internal/cluster"
+	"tarry/internal/wire"
+)
+
+// The broker challenges a connection whose token has expired, and closes it
+// unless the answer is a good one.
+func rotatedToken(e *env) {
+	e.reaches(e.connect(e.withToken(e.role)))
+	const life = 20 * time.Second
+	// The rotated token expires first, so it has been challenged by the time the other is.
+	rotated, stale := newFile(e.T, token(e.role, life)), newFile(e.T, token(e.role, life+7*time.Second))
+	open := func(path, name string) (c *cluster.Pulsar, p cluster.Producer) {
+		c = e.connect(e.plain("--auth-token-file", path))
+		e.eventually(func(t *assert.CollectT) {
+			var err error
+			p, err = c.Produce(e.Context(), wire.Publication{Topic: e.topic, Producer: name})
+			assert.NoError(t, err)
+		})
+		return c, p
+	}
+	c, kept := open(rotated, "rotated")
+	rotate(e.T, rotated, token(e.role, time.Hour))
+	other, dropped := open(stale, "stale")
+
+	e.eventually(func(t *assert.CollectT) { assert.Error(t, dropped.Life().Err()) })
+	require.NoError(e, kept.Life().Err())
+	e.reaches(c)
+
+	for _, err := range e.fails(other, "did not accept tarry's credentials") {
+		require.NotErrorIs(e, err, wire.ErrDenied)
+	}
+	rotate(e.T, stale, token(e.role, time.Hour))
+	e.reaches(other)
+}
+
+func rotatedCertificates(e *env) {
+	stranger := certify(e.T, nil, "another authority")
+	id := certify(e.T, stranger, e.role)
+	ca, cert, key := newFile(e.T, stranger.certPEM), newFile(e.T, id.certPEM), newFile(e.T, id.keyPEM)
+	c := e.connect(e.tls("--tls-ca", ca, "--tls-cert", cert, "--tls-key", key))
+	e.fails(c, "unknown authority")
+
+	rotate(e.T, ca, e.ca.certPEM)
+	require.Error(e, c.Ping(e.Context()), "the broker does not trust tarry's certificate")
+
+	id = certify(e.T, e.ca, e.role)
+	rotate(e.T, cert, id.certPEM)
+	e.fails(c, "does not match")
+	rotate(e.T, key, id.keyPEM)
+	e.reaches(c)
+}
+
+func refusedCredentials(e *env) {
+	good := token(e.role, time.Hour)
+	for _, bad := range []string{token(e.role, -time.Hour), good[:len(good)-8] + "AAAAAAAA", "not-a-jwt-but-a-secret", "bm90LWpzb24.bm90LWpzb24.c2VjcmV0"} {
+		for _, err := range e.fails(e.connect(e.plain("--auth-token", bad)), "did not accept tarry's credentials") {
+			require.ErrorIs(e, err, wire.ErrCredentials)
+			for part := range strings.SplitSeq(bad, ".") {
+				require.NotContains(e, err.Error(), part)
+			}
+		}
+	}
+	e.fails(e.connect(e.plain()), "none are set")
+}
+
+func issuerFaults(e *env) {
+	for _, err := range e.fails(e.connect(e.plain(newIssuer(e.T, nil).args(e.T, e.role, "a-wrong-secret")...)), "invalid_client") {
+		require.NotContains(e, err.Error(), "a-wrong-secret")
+	}
+
+	// It hangs, then gives a token that should last an hour but is refused, then mends.
+	var calls atomic.Int64
+	issuer := newIssuer(e.T, func(r *http.Request, signed *string) {
+		switch calls.Add(1) {
+		case 1:
+			<-r.Context().Done()
+		case 2:
+			*signed = token(e.role, -time.Hour)
+		}
+	})
+	e.reaches(e.connect(e.plain(issuer.args(e.T, e.role, clientSecret)...)))
+	require.GreaterOrEqual(e, calls.Load(), int64(3))
+}
+
+// The broker's certificate names 127.0.0.1, and not localhost.
+func hostNames(e *env) {
+	connect := func(more ...string) *cluster.Pulsar {
+		return e.connect(append(e.tlsTo("localhost", "--auth-token", token(e.role, time.Hour)), more...))
+	}
+	strangers := newFile(e.T, certify(e.T, nil, "another authority").certPEM)
+	e.fails(connect(), "localhost")
+	e.reaches(connect("--tls-verify-hostname=false"))
+	e.fails(connect("--tls-verify-hostname=false", "--tls-ca", strangers), "unknown authority")
+	e.reaches(connect("--tls-insecure", "--tls-ca", strangers))
+}
+
+// A broker redirects a call on a topic that it does not own. Here a mock does, to
+// another host name, which is when http.Client drops credentials.
+func redirects(e *env) {
+	to := func(url string) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			http.Redirect(w, r, url+r.URL.RequestURI(), http.StatusTemporaryRedirect)
+		})
+	}
+	front := httptest.NewServer(to("https://127.0.0.1:" + e.adminTLS))
+	defer front.Close()
+	c := e.connect(append(e.withToken(e.role), "--admin-url", strings.Replace(front.URL, "127.0.0.1", "localhost", 1)))
+	e.reaches(c)
+	require.NoError(e, c.CreateTopic(e.Context(), e.topic+"-2", "", map[string]string{"body": "kept"}))
+	properties, err := c.Properties(e.Context(), e.topic+"-2")
+	require.NoError(e, err)
+	require.Equal(e, "kept", properties["body"])
+
+	var reached atomic.Bool
+	plain := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached.Store(true) }))
+	defer plain.Close()
+	downgrading := httptest.NewTLSServer(to(plain.URL))
+	defer downgrading.Close()
+	_, err = e.connect(append(e.withToken(e.role), "--admin-url", downgrading.URL, "--tls-insecure")).Stats(e.Context(), e.topic)
+	require.ErrorContains(e, err, "without TLS")
+	require.False(e, reached.Load(), "the token was sent in the clear")
+}
