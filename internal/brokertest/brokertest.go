@@ -33,13 +33,16 @@ var shared struct {
 	err    error
 }
 
-// Main runs the tests, stops the shared broker and exits.
-func Main(m *testing.M) {
+// Main runs the tests, stops the shared broker, runs the cleanups and exits.
+func Main(m *testing.M, cleanups ...func() error) {
 	shared.inMain = true
 	code := m.Run()
 	if shared.broker != nil {
-		if err := shared.broker.Stop(); err != nil {
-			fmt.Fprintln(os.Stderr, "stop the shared broker:", err)
+		cleanups = append(cleanups, shared.broker.Stop)
+	}
+	for _, cleanup := range cleanups {
+		if err := cleanup(); err != nil {
+			fmt.Fprintln(os.Stderr, "clean up:", err)
 			code = 1
 		}
 	}

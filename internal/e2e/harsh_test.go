@@ -1,0 +1,222 @@
+package e2e
+
+import (
+	"context"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"tarry/internal/brokertest"
+	"tarry/internal/localbroker"
+	"tarry/internal/names"
+	"tarry/internal/sidecar"
+)
+
+const savedHoles = 1000
+
+var (
+	harsh *localbroker.Broker
+	// startHarsh starts the one broker for all tests that need unusual settings.
+	startHarsh = sync.OnceValue(func() (err error) {
+		harsh, err = localbroker.Start(context.Background(), localbroker.Options{Version: brokertest.Version(), Quick: true, Settings: map[string]string{
+			"managedLedgerMaxUnackedRangesToPersist":       "1000",
+			"managedLedgerPersistIndividualAckAsLongArray": "false",
+			"isDelayedDeliveryDeliverAtTimeStrict":         "true",
+			"managedLedgerMaxEntriesPerLedger":             "500",
+			"managedLedgerMinLedgerRolloverTimeMinutes":    "0",
+			"retentionCheckIntervalInSeconds":              "2",
+			"topicLevelPoliciesEnabled":                    "false",
+			"systemTopicEnabled":                           "false",
+
+			// Defaults that would destroy an index. Two checks cannot run more often.
+			"ttlDurationDefaultInSeconds":                          "1",
+			"messageExpiryCheckIntervalInMinutes":                  "1",
+			"subscriptionExpirationTimeMinutes":                    "1",
+			"subscriptionExpiryCheckIntervalInMinutes":             "1",
+			"backlogQuotaDefaultLimitBytes":                        "1000",
+			"backlogQuotaDefaultLimitSecond":                       "1",
+			"backlogQuotaDefaultRetentionPolicy":                   "consumer_backlog_eviction",
+			"backlogQuotaCheckIntervalInSeconds":                   "2",
+			"brokerDeleteInactiveTopicsMode":                       "delete_when_subscriptions_caught_up",
+			"brokerDeleteInactiveTopicsFrequencySeconds":           "2",
+			"brokerDeleteInactiveTopicsMaxInactiveDurationSeconds": "2",
+			"allowAutoTopicCreationType":                           "partitioned",
+			"defaultNumPartitions":                                 "3",
+			"allowAutoSubscriptionCreation":                        "false",
+			"maxTopicsPerNamespace":                                "2",
+		}})
+		return err
+	})
+)
+
+func stopHarshBroker() error {
+	if harsh == nil {
+		return nil
+	}
+	return harsh.Stop()
+}
+
+// newHarshEnv is newEnv on the harsh broker, in a namespace whose own policies
+// spare it the destructive defaults.
+func newHarshEnv(t *testing.T) *env {
+	t.Parallel()
+	if testing.Short() {
+		t.Skip("needs a real broker")
+	}
+	require.NoError(t, startHarsh())
+	e := newEnvOn(t, harsh, -1)
+	require.NoError(t, e.cluster.PrepareNamespace(t.Context(), e.namespace))
+	require.NoError(t, e.admin.Topics().Create(e.name(e.topic), 0))
+	return e
+}
+
+func TestRow01NoAcknowledgedMessageReturnsAfterAnUnload(t *testing.T) {
+	e := newHarshEnv(t)
+	stock := e.beside("stock", 0)
+	tarry := e.start()
+	const n = 6000
+	var near int
+	random := rand.New(rand.NewPCG(1, 1))
+	delays := make([]time.Duration, n)
+	for i := range delays {
+		if delays[i] = time.Hour + time.Duration(random.Int64N(int64(time.Minute))); random.IntN(2) == 0 {
+			delays[i], near = far+time.Duration(random.Int64N(int64(4*time.Second))), near+1
+		}
+	}
+	in, stockIn := e.shared("billing"), stock.shared("billing")
+	for _, topic := range []*env{e, stock} {
+		topic.send(n, func(i int) time.Duration { return delays[i] })
+	}
+	in.await(near)
+	stockIn.await(near)
+	e.awaitWaiting(tarry, n-near)
+	e.awaitClaimed()
+	stock.eventually(func(c *assert.CollectT) {
+		assert.EqualValues(c, n-near, stock.stats().Subscriptions["billing"].Backlog)
+	})
+	require.Greater(t, stock.stats().Subscriptions["billing"].Holes, int64(savedHoles))
+	e.unload()
+	stock.unload()
+
+	stockIn.awaitAtLeast(near + 100) // the repeats
+	e.send(1, after(0))
+	require.Len(t, in.await(near+1), len(in.counts()))
+}
+
+func TestRow03HolesPastTheCapAreReportedAndNoOriginalReturns(t *testing.T) {
+	e := newHarshEnv(t)
+	first := e.shared("billing")
+	tarry := e.start()
+	e.awaitState(tarry, sidecar.StateServed)
+	first.stop()
+	const n = 3000
+	e.send(n, func(i int) time.Duration { return time.Duration(i%2) * (far + 15*time.Second) })
+	e.awaitTopic(tarry, func(c *assert.CollectT, s sidecar.TopicStatus) { assert.EqualValues(c, n/2, s.Holes) })
+	e.unload()
+	require.Greater(t, e.stats().Subscriptions["billing"].Backlog, int64(n/2), "the broker has forgotten claims")
+
+	require.Equal(t, n/2, e.shared("billing").wantAll())
+	e.awaitClaimed()
+}
+
+func TestRow06StrictDeliveryOfAFewMessagesAndThenSilence(t *testing.T) {
+	e := newHarshEnv(t)
+	in := e.shared("billing")
+	e.start()
+	e.send(5, spread(5, far, far+5*time.Second))
+	require.Equal(t, 5, in.wantAll())
+	for _, m := range in.all() {
+		require.False(t, m.at.Before(e.sent[string(m.Payload())].dueAt), "%s came early", m.Payload())
+	}
+}
+
+func TestRow08StorageShrinksAndTheWaitingMessageSurvives(t *testing.T) {
+	e := newHarshEnv(t)
+	in := e.shared("billing")
+	tarry := e.start()
+	e.send(1, after(far+15*time.Second))
+	e.awaitWaiting(tarry, 1)
+	e.sendNoise(2100, 1000, after(0))
+	e.eventually(func(c *assert.CollectT) { assert.Less(c, e.stats().StorageBytes, int64(600_000)) })
+	originals, _ := e.stored()
+	for _, m := range originals {
+		require.Zero(t, m.DeliverAt, "the original is still stored")
+	}
+	require.Equal(t, 1, in.wantAll())
+	e.awaitDrained()
+}
+
+func TestRow09ABacklogQuotaUnderEachPolicy(t *testing.T) {
+	t.Parallel()
+	brokertest.Slow(t)
+	for _, policy := range []string{"producer_exception", "producer_request_hold", "consumer_backlog_eviction"} {
+		t.Run(policy, func(t *testing.T) {
+			e := newHarshEnv(t)
+			const quota = 100_000
+			e.setPolicy("backlogQuota", object{"limitSize": quota, "limitTime": -1, "policy": policy})
+			other := e.beside("other", 0)
+			in, otherIn := e.shared("billing"), other.shared("billing")
+			tarry := e.start("--topic", other.topic)
+			for i := range 4 { // twice the quota waits, and each new producer gets in
+				e.sendNoise(50, 1000, after(time.Hour))
+				e.awaitWaiting(tarry, 50*(i+1))
+				e.awaitClaimed()
+			}
+			e.send(20, after(far))
+			other.send(20, after(far+4*time.Second))
+			e.awaitWaiting(tarry, 240)
+			e.awaitClaimed()
+			in.stop()
+			e.sendNoise(1, 2*quota, after(0))
+
+			require.Equal(t, 20, otherIn.wantAll())
+			if policy != "consumer_backlog_eviction" {
+				e.awaitTopic(tarry, func(c *assert.CollectT, s sidecar.TopicStatus) {
+					assert.Contains(c, strings.ToLower(s.Blocked), "quota")
+					assert.EqualValues(c, 220, s.Waiting)
+				})
+			}
+			require.Equal(t, 20, e.shared("billing").wantAll())
+			e.awaitWaiting(tarry, 200)
+		})
+	}
+}
+
+func TestPoliciesDeclineWhenTopicPoliciesAreOff(t *testing.T) {
+	e := newHarshEnv(t)
+	e.serveNamespace()
+	e.declinesByPolicy(e.start(), (*env).setPolicy)
+}
+
+func TestHostileDefaultsCannotTouchTheIndex(t *testing.T) {
+	brokertest.Slow(t)
+	e := newHarshEnv(t)
+	in := e.shared("billing")
+	tarry := e.start()
+	const n, down = 300, 130 * time.Second // until a subscription is seen to have been idle for a minute
+	e.send(n, spread(n, down, down+20*time.Second))
+	backAt := time.Now().Add(down)
+	e.awaitWaiting(tarry, n)
+	e.awaitClaimed()
+	tarry.Stop()
+	unprotected := brokertest.Namespace(t, e.broker)
+	require.NoError(t, e.cluster.CreateTopic(t.Context(), names.In(unprotected, "canary"), "keep", nil))
+	index := e.indexTopics()
+	for _, topic := range index { // closes its ledger, so that it could be trimmed
+		require.NoError(t, e.cluster.Unload(t.Context(), topic))
+		_, err := e.cluster.Stats(t.Context(), topic)
+		require.NoError(t, err)
+	}
+	time.Sleep(time.Until(backAt))
+
+	require.Empty(t, e.topicsIn(unprotected), "the defaults do destroy")
+	require.Equal(t, index, e.indexTopics())
+	e.start()
+	require.Equal(t, n, in.wantAll())
+	e.awaitDrained()
+}

@@ -1,0 +1,180 @@
+package e2e
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"tarry/internal/sidecar"
+	"tarry/internal/sidecartest"
+)
+
+var (
+	binaryDir string
+	build     = sync.OnceValues(func() (_ string, err error) {
+		if binaryDir, err = os.MkdirTemp("", "tarry-e2e-"); err != nil {
+			return "", err
+		}
+		path := filepath.Join(binaryDir, "tarry")
+		if out, err := exec.Command("go", "build", "-o", path, "tarry/cmd/tarry").CombinedOutput(); err != nil {
+			return "", fmt.Errorf("%w: %s", err, out)
+		}
+		return path, nil
+	})
+)
+
+func removeBinary() error { return os.RemoveAll(binaryDir) }
+
+func binary(t testing.TB) string {
+	path, err := build()
+	require.NoError(t, err)
+	return path
+}
+
+// command runs the real binary to its end, and returns all that it printed.
+func command(t testing.TB, args ...string) (output string, exitCode int) {
+	return runToEnd(t, binary(t), args...)
+}
+
+func runToEnd(t testing.TB, program string, args ...string) (output string, exitCode int) {
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, program, args...)
+	out, err := cmd.CombinedOutput()
+	require.NoError(t, ctx.Err(), "it did not end:\n%s", out)
+	require.NotNil(t, cmd.ProcessState, "%v", err)
+	return string(out), cmd.ProcessState.ExitCode()
+}
+
+// process is the real binary, running `tarry run`. Should the tests die, it
+// loses the broker, logs that to a closed pipe, and so dies too.
+type process struct {
+	e     *env
+	cmd   *exec.Cmd
+	url   string
+	ended chan struct{}
+
+	mu  sync.Mutex
+	log bytes.Buffer
+}
+
+var startedLine = regexp.MustCompile(`"http": ?"(http://[^"]+)"`)
+
+func (e *env) runArgs(more ...string) []string {
+	return append([]string{"run"}, sidecartest.WithLevels(slices.Concat(e.args, more))...)
+}
+
+// launch returns as soon as the process listens.
+func (e *env) launch(more ...string) *process {
+	e.Helper()
+	p := &process{e: e, cmd: exec.Command(binary(e), e.runArgs(more...)...), ended: make(chan struct{})}
+	p.cmd.Stderr = p
+	require.NoError(e, p.cmd.Start())
+	go func() { _ = p.cmd.Wait(); close(p.ended) }()
+	e.Cleanup(func() {
+		if p.kill(); e.Failed() {
+			e.Logf("log of process %d:\n%s", p.cmd.Process.Pid, p.logged())
+		}
+	})
+	e.eventually(func(c *assert.CollectT) { assert.Regexp(c, startedLine, p.logged()) })
+	p.url = startedLine.FindStringSubmatch(p.logged())[1]
+	return p
+}
+
+// spawn returns once the process is ready.
+func (e *env) spawn(more ...string) *process {
+	e.Helper()
+	p := e.launch(more...)
+	p.awaitAnswer("/readyz", http.StatusOK)
+	return p
+}
+
+// spawnFresh is spawn with an empty data directory.
+func (e *env) spawnFresh(more ...string) *process {
+	e.Helper()
+	return e.spawn(append(more, "--data-dir", e.TempDir())...)
+}
+
+func (p *process) Write(b []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.log.Write(b)
+}
+
+func (p *process) logged() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.log.String()
+}
+
+func (p *process) awaitLog(text string) {
+	p.e.Helper()
+	p.e.eventually(func(c *assert.CollectT) { assert.Contains(c, p.logged(), text) })
+}
+
+func (p *process) awaitAnswer(path string, want int) {
+	p.e.Helper()
+	p.e.eventually(func(c *assert.CollectT) {
+		code, body, err := request("GET", p.url+path, nil)
+		assert.Equal(c, want, code, "%s: %s %v", path, body, err)
+	})
+}
+
+// Status has -1 waiting if the process does not answer.
+func (p *process) Status() (s sidecar.Status) {
+	if _, body, err := request("GET", p.url+"/v1/status", nil); err != nil || json.Unmarshal(body, &s) != nil {
+		s.Waiting = -1
+	}
+	return s
+}
+
+func (p *process) signal(s syscall.Signal) { require.NoError(p.e, p.cmd.Process.Signal(s)) }
+
+func (p *process) kill() {
+	_ = p.cmd.Process.Kill() // it may have ended
+	<-p.ended
+}
+
+// terminate sends SIGTERM, and wants a clean end.
+func (p *process) terminate() {
+	p.e.Helper()
+	p.signal(syscall.SIGTERM)
+	select {
+	case <-p.ended:
+	case <-time.After(patience):
+		require.FailNow(p.e, "the process did not end")
+	}
+	require.Zero(p.e, p.cmd.ProcessState.ExitCode())
+	require.Contains(p.e, p.logged(), "stopped")
+}
+
+// metric scrapes a sidecar, and sums the series whose name and labels match.
+func (e *env) metric(url, series string) (sum float64) {
+	e.Helper()
+	code, body, err := request("GET", url+"/metrics", nil)
+	require.NoError(e, err)
+	require.Equal(e, http.StatusOK, code)
+	found := regexp.MustCompile(`(?m)^`+series+`(?:\{.*\})? (\S+)$`).FindAllSubmatch(body, -1)
+	require.NotEmpty(e, found, "no metric %s", series)
+	for _, match := range found {
+		value, err := strconv.ParseFloat(string(match[1]), 64)
+		require.NoError(e, err)
+		sum += value
+	}
+	return sum
+}
