@@ -118,11 +118,12 @@ func TestRow15EncryptedMessageNeedsNoKeysInTarry(t *testing.T) {
 		return path
 	}
 	keys := crypto.NewFileKeyReader(write("PUBLIC KEY", public), write("RSA PRIVATE KEY", x509.MarshalPKCS1PrivateKey(key)))
-	e.setPolicy("encryptionRequired", true)
 	in := e.consume(pulsar.ConsumerOptions{SubscriptionName: "billing", Type: pulsar.Shared, Decryption: &pulsar.MessageDecryptionInfo{KeyReader: keys}})
 	e.start()
 	p := e.producer(pulsar.ProducerOptions{Encryption: &pulsar.ProducerEncryptionInfo{KeyReader: keys, Keys: []string{"app"}}})
 	e.sendOne(p, pulsar.ProducerMessage{Payload: []byte("a secret"), DeliverAfter: far})
+	p.Close()
+	e.setPolicy("encryptionRequired", true) // only now, because it shuts out Go's producer
 
 	require.Equal(t, []string{"a secret"}, payloads(in.await(1)))
 	e.wantFaithful(1)

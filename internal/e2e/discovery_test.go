@@ -60,8 +60,9 @@ func TestIncludeAndExcludeChooseAmongANamespacesTopics(t *testing.T) {
 	e.serveNamespace()
 	excluded, unmatched := e.beside("orders-test", 0), e.beside("invoices", 0)
 	tarry := e.start("--include", "orders.*", "--exclude", ".*-test")
-	later := e.beside("orders eu+us", 2)
+	later := e.beside("orders eu+us", -1)
 	later.shared("bill ing+%")
+	later.awaitState(tarry, sidecar.StateServed)
 	later.send(10, after(time.Hour))
 
 	e.awaitWaiting(tarry, 10)
@@ -70,7 +71,7 @@ func TestIncludeAndExcludeChooseAmongANamespacesTopics(t *testing.T) {
 	for _, s := range tarry.Status().Topics {
 		served = append(served, names.Local(s.Topic))
 	}
-	require.Equal(t, []string{"orders", "orders eu+us-partition-0", "orders eu+us-partition-1"}, served)
+	require.Equal(t, []string{"orders", "orders eu+us"}, served)
 	require.Empty(t, excluded.subscriptions())
 	require.Empty(t, unmatched.subscriptions())
 }

@@ -103,7 +103,9 @@ func (e *env) beside(local string, partitions int) *env {
 		TB: e.TB, broker: e.broker, client: e.client, admin: e.admin, cluster: e.cluster,
 		namespace: e.namespace, topic: names.In(e.namespace, local), args: e.args, sent: map[string]sent{},
 	}
-	require.NoError(e, e.admin.Topics().Create(e.name(other.topic), partitions))
+	if partitions >= 0 {
+		require.NoError(e, e.admin.Topics().Create(e.name(other.topic), partitions))
+	}
 	return other
 }
 

@@ -128,6 +128,7 @@ func (in *inbox) wantAll() (copied int) {
 func (in *inbox) wantEach() (copied, repeats int) {
 	e := in.e
 	e.Helper()
+	defer e.logStatsOnFailure()
 	e.eventually(func(c *assert.CollectT) { assert.Equal(c, len(e.sent), len(in.counts()), "distinct messages received") })
 	time.Sleep(2 * tick)
 	got := in.all()
@@ -143,4 +144,16 @@ func (in *inbox) wantEach() (copied, repeats int) {
 		}
 	}
 	return copied, len(got) - len(e.sent)
+}
+
+func (e *env) logStatsOnFailure() {
+	if !e.Failed() || e.cluster == nil {
+		return
+	}
+	partitions, _ := e.cluster.Partitions(e.Context(), e.topic)
+	for _, p := range partitions {
+		stats, _ := e.cluster.Stats(e.Context(), p)
+		cursors, _ := e.cluster.Cursors(e.Context(), p)
+		e.Logf("%s: %+v %+v", p, stats, cursors)
+	}
 }

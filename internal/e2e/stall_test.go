@@ -10,19 +10,31 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"tarry/internal/brokertest"
+	"tarry/internal/cluster"
 	"tarry/internal/sidecar"
 )
 
 func inDueOrder(i int) time.Duration { return 7*24*time.Hour + time.Duration(i)*time.Microsecond }
 
-// fillDelayIndex has the broker index originals before tarry can claim them.
-func (e *env) fillDelayIndex(n, indexed int, more ...string) instance {
-	e.start().Stop() // leaves a tap
+// fillDelayIndex holds up tarry's claims until the broker has indexed the originals.
+func (e *env) fillDelayIndex(n, indexed int) wrapped {
+	held := make(chan struct{})
+	tarry := e.startWrapped(func(c *cluster.Pulsar, _ func()) cluster.Cluster {
+		return traced{Cluster: c, step: func(name string) {
+			if name == "before claim" {
+				select {
+				case <-held:
+				case <-e.Context().Done():
+				}
+			}
+		}}
+	})
+	e.awaitState(tarry, sidecar.StateServed)
 	e.sendNoise(n, 1, inDueOrder)
 	e.eventually(func(c *assert.CollectT) {
 		assert.GreaterOrEqual(c, e.stats().Subscriptions["billing"].Delayed, int64(indexed))
 	})
-	tarry := e.start(more...)
+	close(held)
 	e.awaitWaiting(tarry, n)
 	e.awaitClaimed()
 	return tarry
@@ -39,6 +51,22 @@ func TestTheStallOnDefaultSettingsIsEndedByAnUnload(t *testing.T) {
 	require.Zero(t, e.stats().Subscriptions["billing"].Delayed)
 }
 
+// The broker pauses here by itself, and would again after any number of unloads.
+func TestAPauseThatAnUnloadDoesNotEndIsNotUnloadedAgain(t *testing.T) {
+	brokertest.Slow(t)
+	e := newEnv(t, 0)
+	e.shared("billing")
+	e.sendNoise(52_000, 1, inDueOrder)
+	e.eventually(func(c *assert.CollectT) {
+		assert.GreaterOrEqual(c, e.stats().Subscriptions["billing"].Delayed, int64(50_000))
+	})
+	p := e.spawn()
+	p.awaitLog("an unload did not help")
+	unloads := p.Status().Topics[0].Unloads
+	time.Sleep(15 * time.Second)
+	require.Equal(t, unloads, p.Status().Topics[0].Unloads)
+}
+
 func TestStaleEntriesAreUnloadedOnlyAboveTheLimit(t *testing.T) {
 	e := newEnv(t, 0)
 	in := e.shared("billing")
@@ -46,7 +74,7 @@ func TestStaleEntriesAreUnloadedOnlyAboveTheLimit(t *testing.T) {
 	e.send(1, after(far))
 	require.Equal(t, 1, in.wantAll())
 	require.Zero(t, tarry.Status().Topics[0].Unloads, "the partition was not stuck")
-	tarry.Stop()
+	tarry.stop()
 
 	e.start("--unload-above", "1500")
 	e.eventually(func(c *assert.CollectT) { assert.Zero(c, e.stats().Subscriptions["billing"].Delayed) })

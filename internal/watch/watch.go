@@ -11,7 +11,6 @@ package watch
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -35,6 +34,10 @@ const (
 	// With fewer entries in the index than this, a pause is not the cause.
 	fewestDelayed = 1000
 	unloadPause   = 10 * time.Second
+	// futilePause is how long to wait after an unload that changed nothing.
+	futilePause = 10 * time.Minute
+	// savedHoles is the default of managedLedgerMaxUnackedRangesToPersist.
+	savedHoles = 10_000
 )
 
 // Watcher watches one shard's partitions.
@@ -61,6 +64,9 @@ type partition struct {
 	// The partition's goroutine's own.
 	still      map[string]standstill
 	unloadedAt time.Time
+	// unloadedFor has the cursors at the last unload for a pause, by subscription.
+	unloadedFor     map[string]cluster.Cursor
+	futility, holes rate.Sometimes
 }
 
 // copies are those through a position, the first of them due at a time.
@@ -89,7 +95,9 @@ func (w *Watcher) Follow(topic string) {
 
 func (w *Watcher) follow(topic string) *partition {
 	if w.partitions[topic] == nil {
-		w.partitions[topic] = &partition{topic: topic}
+		w.partitions[topic] = &partition{
+			topic: topic, futility: rate.Sometimes{Interval: futilePause}, holes: rate.Sometimes{Interval: futilePause},
+		}
 		w.changed.Ring()
 	}
 	return w.partitions[topic]
@@ -180,6 +188,12 @@ func (w *Watcher) look(ctx context.Context, p *partition, first bool) error {
 	for _, name := range v.Shared {
 		s := v.Stats.Subscriptions[name]
 		delayed, stale = max(delayed, s.Delayed), max(stale, s.Delayed-s.Backlog)
+		if s.Holes > savedHoles {
+			p.holes.Do(func() {
+				w.log.Warn("a subscription has more acknowledgement holes than a broker saves by default",
+					zap.String("topic", p.topic), zap.String("subscription", name), zap.Int64("holes", s.Holes))
+			})
+		}
 	}
 	// A former owner's copies may be stranded.
 	if first && delayed >= fewestDelayed {
@@ -193,81 +207,4 @@ func (w *Watcher) look(ctx context.Context, p *partition, first bool) error {
 		return w.unload(ctx, p, "the broker's delay index has too many stale entries", zap.Int64("stale", stale))
 	}
 	return w.gate.Recheck(ctx, p.topic)
-}
-
-// check unloads the partition if a subscription that could take a nearly due
-// copy is not reading. It reports whether to check again soon.
-func (w *Watcher) check(ctx context.Context, p *partition) (urgent bool, _ error) {
-	soon := w.cluster.Now().Add(readAhead)
-	due := func(c copies) bool { return c.dueAt.Before(soon) }
-	w.mu.Lock()
-	waiting, anyDue := len(p.unread) > 0, slices.ContainsFunc(p.unread, due)
-	w.mu.Unlock()
-	if !anyDue {
-		p.still = nil
-		return waiting, nil
-	}
-	v, err := w.gate.Look(ctx, p.topic, checkEvery/2)
-	if err != nil {
-		return false, err
-	}
-	var cursors map[string]cluster.Cursor
-	var suspects []string
-	for _, name := range v.Shared {
-		if v.Stats.Subscriptions[name].Delayed >= fewestDelayed {
-			suspects = append(suspects, name)
-		}
-	}
-	if suspects != nil {
-		if cursors, err = w.cluster.Cursors(ctx, p.topic); err != nil {
-			return false, err
-		}
-	}
-	behind := func(name string, c copies) bool { return !cursors[name].Next.After(c.through) }
-	w.mu.Lock()
-	p.unread = slices.DeleteFunc(p.unread, func(c copies) bool {
-		return due(c) && !slices.ContainsFunc(suspects, func(name string) bool { return behind(name, c) })
-	})
-	unread := slices.Clone(p.unread)
-	w.mu.Unlock()
-
-	still := map[string]standstill{}
-	defer func() { p.still = still }()
-	for _, name := range suspects {
-		next := cursors[name].Next
-		// An open transaction holds the tap back too, and no unload would help.
-		tap, tapped := cursors[admit.TapName]
-		if !hungry(v.Stats.Subscriptions[name]) || v.Stats.OpenTransactions > 0 && tapped && !tap.Next.After(next) ||
-			!slices.ContainsFunc(unread, func(c copies) bool { return due(c) && behind(name, c) }) {
-			continue
-		}
-		if still[name] = (standstill{next, 1}); p.still[name].at == next {
-			still[name] = standstill{next, p.still[name].checks + 1}
-		}
-		if still[name].checks >= stuckChecks {
-			return true, w.unload(ctx, p, "the broker's delay index has paused a subscription; "+
-				"set delayedDeliveryFixedDelayDetectionLookahead=0 on the brokers to prevent it", zap.String("subscription", name))
-		}
-	}
-	return len(still) > 0 || slices.ContainsFunc(unread, func(c copies) bool { return !due(c) }), nil
-}
-
-// hungry reports whether the broker could send the subscription a message now.
-func hungry(s cluster.SubscriptionStats) bool {
-	return !s.Blocked && slices.ContainsFunc(s.Consumers, func(c cluster.ConsumerStats) bool { return c.Permits > 0 && !c.Blocked })
-}
-
-func (w *Watcher) unload(ctx context.Context, p *partition, why string, detail zap.Field) error {
-	if time.Since(p.unloadedAt) < unloadPause {
-		return nil
-	}
-	p.unloadedAt = time.Now()
-	w.log.Warn("unloading topic: "+why, zap.String("topic", p.topic), detail)
-	if err := w.cluster.Unload(ctx, p.topic); err != nil {
-		return err
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	p.unloads++
-	return nil
 }

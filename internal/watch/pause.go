@@ -1,0 +1,113 @@
+package watch
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"tarry/internal/admit"
+	"tarry/internal/cluster"
+)
+
+// check unloads the partition if a subscription that could take a nearly due
+// copy is not reading. It reports whether to check again soon.
+func (w *Watcher) check(ctx context.Context, p *partition) (urgent bool, _ error) {
+	soon := w.cluster.Now().Add(readAhead)
+	due := func(c copies) bool { return c.dueAt.Before(soon) }
+	w.mu.Lock()
+	waiting, anyDue := len(p.unread) > 0, slices.ContainsFunc(p.unread, due)
+	w.mu.Unlock()
+	if !anyDue {
+		p.still = nil
+		return waiting, nil
+	}
+	v, err := w.gate.Look(ctx, p.topic, checkEvery/2)
+	if err != nil {
+		return false, err
+	}
+	var cursors map[string]cluster.Cursor
+	var suspects []string
+	for _, name := range v.Shared {
+		if v.Stats.Subscriptions[name].Delayed >= fewestDelayed {
+			suspects = append(suspects, name)
+		}
+	}
+	if suspects != nil {
+		if cursors, err = w.cluster.Cursors(ctx, p.topic); err != nil {
+			return false, err
+		}
+	}
+	behind := func(name string, c copies) bool { return !cursors[name].Next.After(c.through) }
+	w.mu.Lock()
+	p.unread = slices.DeleteFunc(p.unread, func(c copies) bool {
+		return due(c) && !slices.ContainsFunc(suspects, func(name string) bool { return behind(name, c) })
+	})
+	unread := slices.Clone(p.unread)
+	w.mu.Unlock()
+
+	still := map[string]standstill{}
+	defer func() { p.still = still }()
+	for _, name := range suspects {
+		next := cursors[name].Next
+		// An open transaction holds the tap back too, and no unload would help.
+		tap, tapped := cursors[admit.TapName]
+		if !hungry(v.Stats.Subscriptions[name]) || v.Stats.OpenTransactions > 0 && tapped && !tap.Next.After(next) ||
+			!slices.ContainsFunc(unread, func(c copies) bool { return due(c) && behind(name, c) }) {
+			continue
+		}
+		if still[name] = (standstill{next, 1}); p.still[name].at == next {
+			still[name] = standstill{next, p.still[name].checks + 1}
+		}
+		if still[name].checks >= stuckChecks {
+			return w.release(ctx, p, name, cursors)
+		}
+	}
+	return len(still) > 0 || slices.ContainsFunc(unread, func(c copies) bool { return !due(c) }), nil
+}
+
+// hungry reports whether the broker could send the subscription a message now.
+func hungry(s cluster.SubscriptionStats) bool {
+	return !s.Blocked && slices.ContainsFunc(s.Consumers, func(c cluster.ConsumerStats) bool { return c.Permits > 0 && !c.Blocked })
+}
+
+// release unloads a partition on which a subscription is paused. If the last
+// unload left that just where it was, the index is full of messages that tarry
+// does not hold, and would fill again.
+func (w *Watcher) release(ctx context.Context, p *partition, name string, cursors map[string]cluster.Cursor) (urgent bool, _ error) {
+	const advice = "set delayedDeliveryFixedDelayDetectionLookahead=0 on the brokers"
+	since := time.Since(p.unloadedAt)
+	if last, known := p.unloadedFor[name]; known && last == cursors[name] && since < futilePause {
+		if since > unloadPause {
+			p.futility.Do(func() {
+				w.log.Warn("the broker's delay index has paused a subscription, and an unload did not help: adopt the topic, or "+advice,
+					zap.String("topic", p.topic), zap.String("subscription", name))
+			})
+		}
+		return false, nil
+	}
+	if since < unloadPause {
+		return true, nil
+	}
+	err := w.unload(ctx, p, "the broker's delay index has paused a subscription; "+advice+" to prevent it", zap.String("subscription", name))
+	if err == nil {
+		p.unloadedFor = cursors
+	}
+	return true, err
+}
+
+func (w *Watcher) unload(ctx context.Context, p *partition, why string, detail zap.Field) error {
+	if time.Since(p.unloadedAt) < unloadPause {
+		return nil
+	}
+	p.unloadedAt = time.Now()
+	w.log.Warn("unloading topic: "+why, zap.String("topic", p.topic), detail)
+	if err := w.cluster.Unload(ctx, p.topic); err != nil {
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	p.unloads++
+	return nil
+}
