@@ -114,26 +114,6 @@ func (p *Pulsar) Cursors(ctx context.Context, topic string) (map[string]Cursor, 
 	return cursors, err
 }
 
-// Policies implements Cluster.
-func (p *Pulsar) Policies(ctx context.Context, topic string) (Policies, error) {
-	var policies Policies
-	delays := struct{ Active bool }{Active: true}
-	var inactive inactivePolicy
-	whole, _ := names.Split(topic)
-	applied := map[string]string{"applied": "true"}
-	for name, into := range map[string]any{
-		"delayedDelivery": &delays, "inactiveTopicPolicies": &inactive, "maxMessageSize": &policies.MaxMessageSize,
-	} {
-		// 405 means that topic policies are off, and then these are not told.
-		if err := p.get(ctx, topicPath(whole, name), applied, into); err != nil && status(err) != http.StatusMethodNotAllowed {
-			return Policies{}, err
-		}
-	}
-	policies.DelaysDisabled = !delays.Active
-	policies.DeletedWhenCaughtUp = inactive.Delete && inactive.Mode == "delete_when_subscriptions_caught_up"
-	return policies, nil
-}
-
 // Unload implements Cluster.
 func (p *Pulsar) Unload(ctx context.Context, topic string) error {
 	return p.put(ctx, topicPath(topic, "unload"), nil)

@@ -16,14 +16,16 @@ import (
 	"tarry/internal/names"
 )
 
-// ownBrokers lets only so many tests at a time run JVMs of their own.
-var ownBrokers = make(chan struct{}, 2)
+// These start and restart JVMs, so they run apart from the other tests.
+func TestOnBrokersOfTheirOwn(t *testing.T) {
+	brokertest.Slow(t)
+	t.Run("Row02 restarts with the default tracker", func(t *testing.T) { testRestarts(t, "InMemory") })
+	t.Run("Row02 restarts with the bucket tracker", func(t *testing.T) { testRestarts(t, "Bucket") })
+	t.Run("Row14 copies stay local and a replicated subscription is declined", testTwoClusters)
+	t.Run("a topic moves and a broker dies", testTwoBrokers)
+}
 
 func newOwnEnv(t *testing.T, o localbroker.Options, partitions int) *env {
-	brokertest.Slow(t)
-	t.Parallel()
-	ownBrokers <- struct{}{}
-	t.Cleanup(func() { <-ownBrokers })
 	return newEnvOn(t, brokertest.Own(t, o), partitions)
 }
 
@@ -40,37 +42,35 @@ func (e *env) reconnecting(subscription string) *inbox {
 	}).forgiving()
 }
 
-func TestRow02BrokerRestartsAsMessagesWaitAndJustBeforeTheyAreDue(t *testing.T) {
+// testRestarts restarts the broker while messages wait, and just before they are due.
+func testRestarts(t *testing.T, factory string) {
+	e := newOwnEnv(t, localbroker.Options{Settings: map[string]string{
+		"delayedDeliveryTrackerFactoryClassName": "org.apache.pulsar.broker.delayed." + factory + "DelayedDeliveryTrackerFactory",
+	}}, 2)
 	t.Parallel()
-	for name, factory := range map[string]string{"in memory": "InMemory", "bucket": "Bucket"} {
-		t.Run(name+" tracker", func(t *testing.T) {
-			e := newOwnEnv(t, localbroker.Options{Settings: map[string]string{
-				"delayedDeliveryTrackerFactoryClassName": "org.apache.pulsar.broker.delayed." + factory + "DelayedDeliveryTrackerFactory",
-			}}, 2)
-			in := e.reconnecting("billing")
-			tarry := e.start("--lead", "5s")
-			const n, delay = 300, 50 * time.Second
-			dueAt := time.Now().Add(delay)
-			e.send(n, spread(n, delay, delay+20*time.Second))
-			e.sender.Close()
-			e.awaitWaiting(tarry, n)
-			require.NoError(t, e.broker.Restart(t.Context()))
-			time.Sleep(time.Until(dueAt.Add(-3 * time.Second))) // the first copies are with the broker
-			require.NoError(t, e.broker.Restart(t.Context()))
+	in := e.reconnecting("billing")
+	tarry := e.start("--lead", "5s")
+	const n, delay = 300, 50 * time.Second
+	dueAt := time.Now().Add(delay)
+	e.send(n, spread(n, delay, delay+20*time.Second))
+	e.sender.Close()
+	e.awaitWaiting(tarry, n)
+	require.NoError(t, e.broker.Restart(t.Context()))
+	time.Sleep(time.Until(dueAt.Add(-3 * time.Second))) // the first copies are with the broker
+	require.NoError(t, e.broker.Restart(t.Context()))
 
-			require.Equal(t, n, in.wantAll())
-			e.awaitDrained()
-		})
-	}
+	require.Equal(t, n, in.wantAll())
+	e.awaitDrained()
 }
 
-func TestTwoBrokersWithATopicThatMovesAndABrokerThatDies(t *testing.T) {
+func testTwoBrokers(t *testing.T) {
 	e := newOwnEnv(t, localbroker.Options{ZooKeeper: true, Settings: map[string]string{
 		"loadBalancerLoadPlacementStrategy": "org.apache.pulsar.broker.loadbalance.impl.RoundRobinBrokerSelector",
 	}}, 8)
 	doomed, err := e.broker.Join(t.Context(), localbroker.Options{Quick: true})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, doomed.Stop()) })
+	t.Parallel()
 	// The doomed broker comes first, so that tarry has to turn to the other.
 	both := func(a, b string) string { return a + "," + b[strings.Index(b, "://")+3:] }
 	in := e.reconnecting("billing")
@@ -107,10 +107,11 @@ func TestTwoBrokersWithATopicThatMovesAndABrokerThatDies(t *testing.T) {
 	e.awaitDrained()
 }
 
-func TestRow14CopiesStayLocalAndAReplicatedSubscriptionIsDeclined(t *testing.T) {
+func testTwoClusters(t *testing.T) {
 	e := newOwnEnv(t, localbroker.Options{}, -1)
 	const remoteName = "remote"
 	b := brokertest.Own(t, localbroker.Options{Settings: map[string]string{"clusterName": remoteName}})
+	t.Parallel()
 	remote := &env{TB: t, broker: b, client: brokertest.Client(t, b), topic: e.topic, sent: e.sent}
 	clusters := []string{localbroker.Cluster, remoteName}
 	tenant, _, _ := strings.Cut(e.namespace, "/")

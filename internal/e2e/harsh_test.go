@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"tarry/internal/brokertest"
+	"tarry/internal/cluster"
 	"tarry/internal/localbroker"
 	"tarry/internal/names"
 	"tarry/internal/sidecar"
@@ -64,11 +65,11 @@ func stopHarshBroker() error {
 // newHarshEnv is newEnv on the harsh broker, in a namespace whose own policies
 // spare it the destructive defaults.
 func newHarshEnv(t *testing.T) *env {
-	t.Parallel()
 	if testing.Short() {
 		t.Skip("needs a real broker")
 	}
 	require.NoError(t, startHarsh())
+	t.Parallel()
 	e := newEnvOn(t, harsh, -1)
 	require.NoError(t, e.cluster.PrepareNamespace(t.Context(), e.namespace))
 	require.NoError(t, e.admin.Topics().Create(e.name(e.topic), 0))
@@ -191,6 +192,10 @@ func TestPoliciesDeclineWhenTopicPoliciesAreOff(t *testing.T) {
 	e := newHarshEnv(t)
 	e.serveNamespace()
 	e.declinesByPolicy(e.start(), (*env).setPolicy)
+
+	policies, err := e.cluster.Policies(t.Context(), names.In(brokertest.Namespace(t, e.broker), "orders"))
+	require.NoError(t, err)
+	require.Equal(t, cluster.Policies{DeletedWhenCaughtUp: true}, policies, "the broker's own defaults")
 }
 
 func TestHostileDefaultsCannotTouchTheIndex(t *testing.T) {

@@ -31,13 +31,14 @@ import (
 
 func TestMain(m *testing.M) {
 	// These tests mostly sleep, so more of them can run at once than there are cores.
-	_ = flag.Set("test.parallel", "16")
+	// What takes much CPU is done before t.Parallel, while no message is falling due.
+	_ = flag.Set("test.parallel", "20")
 	brokertest.Main(m, stopHarshBroker, removeBinary)
 }
 
 const (
 	// far is a delay that a test sidecar files even on a busy machine.
-	far = sidecartest.Near + 11*time.Second
+	far = sidecartest.Near + 15*time.Second
 	// tick is how early the broker itself may deliver.
 	tick     = time.Second + 100*time.Millisecond
 	patience = 90 * time.Second
@@ -67,8 +68,10 @@ type sent struct {
 // newEnv runs the test in parallel on the shared broker. With 0 partitions the
 // topic is not partitioned; with -1 it is not created.
 func newEnv(t *testing.T, partitions int) *env {
+	b := brokertest.Shared(t)
+	binary(t)
 	t.Parallel()
-	return newEnvOn(t, brokertest.Shared(t), partitions)
+	return newEnvOn(t, b, partitions)
 }
 
 func newEnvOn(t testing.TB, b *localbroker.Broker, partitions int) *env {

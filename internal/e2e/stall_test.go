@@ -41,9 +41,10 @@ func (e *env) fillDelayIndex(n, indexed int) wrapped {
 }
 
 func TestTheStallOnDefaultSettingsIsEndedByAnUnload(t *testing.T) {
-	e := newEnv(t, 0)
+	e := newEnvOn(t, brokertest.Shared(t), 0)
 	in := e.shared("billing")
 	tarry := e.fillDelayIndex(52_000, 50_000)
+	t.Parallel()
 	e.send(1, after(far))
 
 	require.Equal(t, 1, in.wantAll())
@@ -54,12 +55,13 @@ func TestTheStallOnDefaultSettingsIsEndedByAnUnload(t *testing.T) {
 // The broker pauses here by itself, and would again after any number of unloads.
 func TestAPauseThatAnUnloadDoesNotEndIsNotUnloadedAgain(t *testing.T) {
 	brokertest.Slow(t)
-	e := newEnv(t, 0)
+	e := newEnvOn(t, brokertest.Shared(t), 0)
 	e.shared("billing")
 	e.sendNoise(52_000, 1, inDueOrder)
 	e.eventually(func(c *assert.CollectT) {
 		assert.GreaterOrEqual(c, e.stats().Subscriptions["billing"].Delayed, int64(50_000))
 	})
+	t.Parallel()
 	p := e.spawn()
 	p.awaitLog("an unload did not help")
 	unloads := p.Status().Topics[0].Unloads

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"tarry/internal/brokertest"
 	"tarry/internal/sidecar"
 )
 
@@ -64,6 +65,7 @@ func TestRow20AFrozenOwnerIsReplacedAndHarmless(t *testing.T) {
 }
 
 func TestACutOffOwnerIsReplacedAndHarmless(t *testing.T) {
+	brokertest.Slow(t)
 	e := newEnv(t, 0)
 	network := e.network(e.broker.AdminURL())
 	e.replaces(e.spawnFresh(network.args...), network.cut)

@@ -60,8 +60,8 @@ func (w *Watcher) check(ctx context.Context, p *partition) (urgent bool, _ error
 		if still[name] = (standstill{next, 1}); p.still[name].at == next {
 			still[name] = standstill{next, p.still[name].checks + 1}
 		}
-		if still[name].checks >= stuckChecks {
-			return w.release(ctx, p, name, cursors)
+		if checks := still[name].checks; checks >= doubtfulChecks || checks >= stuckChecks && v.Stats.Subscriptions[name].Delayed >= usualLookahead {
+			return w.release(ctx, p, pause{name, cursors[name], v.Stats.Subscriptions[name].Backlog})
 		}
 	}
 	return len(still) > 0 || slices.ContainsFunc(unread, func(c copies) bool { return !due(c) }), nil
@@ -73,16 +73,16 @@ func hungry(s cluster.SubscriptionStats) bool {
 }
 
 // release unloads a partition on which a subscription is paused. If the last
-// unload left that just where it was, the index is full of messages that tarry
-// does not hold, and would fill again.
-func (w *Watcher) release(ctx context.Context, p *partition, name string, cursors map[string]cluster.Cursor) (urgent bool, _ error) {
+// unload left that just where it was, and little has been claimed since,
+// the index is full of messages that tarry does not hold, and would fill again.
+func (w *Watcher) release(ctx context.Context, p *partition, now pause) (urgent bool, _ error) {
 	const advice = "set delayedDeliveryFixedDelayDetectionLookahead=0 on the brokers"
 	since := time.Since(p.unloadedAt)
-	if last, known := p.unloadedFor[name]; known && last == cursors[name] && since < futilePause {
+	if last := p.unloadedFor; last.cursor == now.cursor && last.backlog-now.backlog < fewestDelayed && since < futilePause {
 		if since > unloadPause {
 			p.futility.Do(func() {
 				w.log.Warn("the broker's delay index has paused a subscription, and an unload did not help: adopt the topic, or "+advice,
-					zap.String("topic", p.topic), zap.String("subscription", name))
+					zap.String("topic", p.topic), zap.String("subscription", now.subscription))
 			})
 		}
 		return false, nil
@@ -90,9 +90,9 @@ func (w *Watcher) release(ctx context.Context, p *partition, name string, cursor
 	if since < unloadPause {
 		return true, nil
 	}
-	err := w.unload(ctx, p, "the broker's delay index has paused a subscription; "+advice+" to prevent it", zap.String("subscription", name))
+	err := w.unload(ctx, p, "the broker's delay index has paused a subscription; "+advice+" to prevent it", zap.String("subscription", now.subscription))
 	if err == nil {
-		p.unloadedFor = cursors
+		p.unloadedFor = now
 	}
 	return true, err
 }

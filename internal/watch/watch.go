@@ -31,6 +31,10 @@ const (
 	readAhead = 4 * time.Second
 	// stuckChecks is how many checks in a row must find no progress.
 	stuckChecks = 3
+	// With fewer entries in the index than usualLookahead, a standstill is more
+	// likely a busy broker, which an unload would make busier. It must last longer.
+	usualLookahead = 50_000
+	doubtfulChecks = 40
 	// With fewer entries in the index than this, a pause is not the cause.
 	fewestDelayed = 1000
 	unloadPause   = 10 * time.Second
@@ -62,10 +66,9 @@ type partition struct {
 	unread  []copies
 	unloads int64
 	// The partition's goroutine's own.
-	still      map[string]standstill
-	unloadedAt time.Time
-	// unloadedFor has the cursors at the last unload for a pause, by subscription.
-	unloadedFor     map[string]cluster.Cursor
+	still           map[string]standstill
+	unloadedAt      time.Time
+	unloadedFor     pause
 	futility, holes rate.Sometimes
 }
 
@@ -73,6 +76,13 @@ type partition struct {
 type copies struct {
 	through wire.ID
 	dueAt   time.Time
+}
+
+// pause is a subscription that the broker has stopped reading.
+type pause struct {
+	subscription string
+	cursor       cluster.Cursor
+	backlog      int64
 }
 
 type standstill struct {
@@ -147,7 +157,7 @@ func (w *Watcher) watch(ctx context.Context, p *partition) {
 	seeded := false
 	lookAt := time.Now().Add(w.pace.Reserve().Delay())
 	for ctx.Err() == nil {
-		wrote, pause, gone := p.wrote.Next(), checkEvery, false
+		wrote, rest, gone := p.wrote.Next(), checkEvery, false
 		_ = retry.Do(ctx, log, "could not watch a topic", func() (err error) {
 			if !time.Now().Before(lookAt) {
 				err = w.look(ctx, p, !seeded)
@@ -161,7 +171,7 @@ func (w *Watcher) watch(ctx context.Context, p *partition) {
 			if urgent {
 				wrote = nil
 			} else {
-				pause = time.Until(lookAt)
+				rest = time.Until(lookAt)
 			}
 			if gone = errors.Is(err, wire.ErrNotFound); gone || errors.Is(err, wire.ErrDenied) {
 				return nil // the tap reports both
@@ -174,7 +184,7 @@ func (w *Watcher) watch(ctx context.Context, p *partition) {
 			w.mu.Unlock()
 			return
 		}
-		_ = retry.Wait(ctx, wrote, pause)
+		_ = retry.Wait(ctx, wrote, rest)
 	}
 }
 
