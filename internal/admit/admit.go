@@ -114,8 +114,14 @@ func (g *Gate) Look(ctx context.Context, topic string, maxAge time.Duration) (Vi
 		return View{}, err
 	}
 	var remembered map[string]string
-	g.index.View(func(s *topics.State) { remembered, _ = s.Types.Get(topic) })
-	v = Judge(stats, remembered, g.declared)
+	var plan topics.Plan
+	g.index.View(func(s *topics.State) {
+		remembered, _ = s.Types.Get(topic)
+		plan, _ = s.Plans.Get(topic)
+	})
+	if v = Judge(stats, remembered, g.declared); plan.Route != "" { // a route's source gets no claims or copies
+		v.Verdict, v.Shared = Verdict{}, nil
+	}
 	var newest bool
 	g.with(topic, func(p *partition) {
 		if newest = !viewedAt.Before(p.viewedAt); newest {

@@ -63,6 +63,7 @@ func TestAPauseThatAnUnloadDoesNotEndIsNotUnloadedAgain(t *testing.T) {
 	})
 	t.Parallel()
 	p := e.spawn()
+	e.send(30, spread(30, far, far+time.Minute))
 	p.awaitLog("an unload did not help")
 	unloads := p.Status().Topics[0].Unloads
 	time.Sleep(15 * time.Second)
