@@ -21,7 +21,7 @@ const maxRefusalSize = 64 << 10
 type adminTransport struct {
 	next    http.RoundTripper
 	url     wire.URL
-	auth    wire.Credentials
+	auth    *credentials
 	current atomic.Int64
 	clock   *clock
 }
@@ -62,7 +62,7 @@ func (t *adminTransport) authenticate(req *http.Request) error {
 	if t.url.TLS() && req.URL.Scheme != "https" {
 		return fmt.Errorf("a broker redirected to %s without TLS: give every broker a webServicePortTls", req.URL.Host)
 	}
-	token, err := t.auth.GetData()
+	token, err := t.auth.recent()
 	if err != nil {
 		return fmt.Errorf("get credentials: %w", err)
 	}

@@ -20,7 +20,7 @@ const topicsAtOnce = 8
 
 // passed is what to say of a check that found nothing on any topic.
 var passed = map[string]string{
-	checkGrants:        "tarry's role is an admin of each topic's tenant",
+	checkGrants:        "no grant is missing on any topic",
 	checkTopics:        "each topic allows delays, and is not deleted when caught up",
 	checkSubscriptions: "each subscription is Shared, and no producer is exclusive",
 	checkHoles:         "no subscription is near the cap on holes",
@@ -33,7 +33,9 @@ func (e *exam) topics(ctx context.Context) {
 	err := finder.Look(ctx)
 	found, _ := finder.Found()
 	for name, why := range found.Missing {
-		e.add(missing(name, why))
+		if e.add(missing(name, why)); !errors.Is(why, wire.ErrNotFound) {
+			err = why
+		}
 	}
 	if len(found.Partitions) == 0 {
 		if len(found.Missing) == 0 {
