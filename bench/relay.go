@@ -115,14 +115,13 @@ func (g gated) Write(b []byte) (int, error) {
 	return g.to.Write(b)
 }
 
-// cut closes every connection, and returns how many. New ones work.
-func (n *network) cut() int {
+// cut closes every connection. New ones work.
+func (n *network) cut() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for c := range n.conns {
 		_ = c.Close()
 	}
-	return len(n.conns)
 }
 
 // stall holds back all traffic until resume is called, and then delivers it late.

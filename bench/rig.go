@@ -67,7 +67,7 @@ func perform(ctx context.Context, o Options, j job) result {
 func (r *rig) perform(ctx context.Context) (err error) {
 	broker := localbroker.Options{
 		Version: r.options.PulsarVersion, HeapMiB: cmp.Or(r.options.BrokerHeapMiB, defaultHeapMiB),
-		Progress: r.options.Progress, Settings: map[string]string{},
+		Progress: r.options.Progress, Settings: map[string]string{}, Quick: r.scenario.quick,
 	}
 	if r.subject.filter {
 		dir, err := os.MkdirTemp("", "tarry-filter-")
@@ -87,11 +87,11 @@ func (r *rig) perform(ctx context.Context) (err error) {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer func() {
-		cancel()
-		r.workers.Wait()
 		for _, s := range r.sidecars {
 			s.Kill()
 		}
+		cancel()
+		r.workers.Wait()
 		err = errors.Join(err, r.keepBrokerLog(), r.site.Close())
 	}()
 	if r.site.Broker == nil {

@@ -52,9 +52,11 @@ type scenario struct {
 	// ownBroker is set if it cannot run on an existing cluster, and byName if it
 	// runs only when named.
 	ownBroker, byName bool
-	check             func(Load) error
-	run               func(*rig, context.Context) error
-	targets           []target
+	// quick is for a broker that restarts, and would spend the run compiling itself again.
+	quick   bool
+	check   func(Load) error
+	run     func(*rig, context.Context) error
+	targets []target
 }
 
 // against returns those of asked, or else the usual subjects, that s can take.
@@ -160,7 +162,7 @@ var scenarios = []*scenario{{
 		l.Rate, l.MinDelay, l.MaxDelay, l.Levels, l.Lead = 1900, 12*time.Second, 40*time.Second, "2s,8s,32s", 5*time.Second
 		l.Partitions, l.Shards, l.Instances, l.Faults = 4, 4, 3, 200
 	}),
-	usual: tarryAlone, ownBroker: true, byName: true, check: checkChaos, run: (*rig).chaos, targets: chaosTargets,
+	usual: tarryAlone, ownBroker: true, byName: true, quick: true, check: checkChaos, run: (*rig).chaos, targets: chaosTargets,
 }}
 
 // Describe lists the scenarios and subjects, for a command's help.

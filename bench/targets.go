@@ -101,6 +101,7 @@ var (
 		nothingWrong,
 		{text: "Every repeat has a fault and a named bound, or is the broker's own", figure: figUnexplained, limit: fixed(0)},
 		{text: "No instance exits by itself", figure: figCrashes, limit: fixed(0)},
+		{text: "At least half came by way of tarry", figure: figCopies, atLeast: true, limit: ofOwn(0.5, figReceived)},
 		{text: "At least 200 faults", figure: figFaults, atLeast: true, limit: fixed(200)},
 		{text: "At least a million messages", figure: figSent, atLeast: true, limit: fixed(1_000_000)},
 	}

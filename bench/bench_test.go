@@ -1,0 +1,153 @@
+package bench
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"tarry/internal/brokertest"
+	"tarry/internal/localbroker"
+	"tarry/internal/trial/trialtest"
+)
+
+func TestPlanChoosesRuns(t *testing.T) {
+	planned := func(o Options) string {
+		jobs, err := o.plan()
+		require.NoError(t, err)
+		var names []string
+		for _, j := range jobs {
+			names = append(names, j.name())
+		}
+		return strings.Join(names, " ")
+	}
+	require.Equal(t, "backlog-memory backlog-bucket backlog-tarry intake-bare intake-tarry", planned(Options{Scenarios: []string{"Backlog", " intake"}}))
+	require.Equal(t, "heap-bucket heap-tarry-filter", planned(Options{Scenarios: []string{"heap"}, Subjects: []string{"tarry-filter", "BUCKET"}}))
+	require.Equal(t, "intake-bare", planned(Options{Subjects: []string{"bare"}}))
+	existing := planned(Options{ServiceURL: "given"})
+	require.Contains(t, existing, "backlog-stock backlog-tarry intake-bare")
+	require.NotRegexp(t, "memory|bucket|heap|capped|chaos", existing)
+}
+
+func TestPlanNamesEveryProblem(t *testing.T) {
+	_, err := Options{Scenarios: []string{"stedy", "scale", "chaos"}, Subjects: []string{"memory"}, ServiceURL: "given", Adjust: func(l *Load) {
+		l.Payload, l.MinDelay, l.MaxDelay = 4, time.Minute, time.Second
+	}}.plan()
+	for _, want := range []string{
+		`there is no scenario "stedy": use backlog,`, "--payload: 4 is not between 8", "1m0s to 1s is not a span", "must still be waiting",
+		"scale has no such subject here: use tarry, tarry-unload", "chaos needs a broker of its own",
+	} {
+		require.Equal(t, 1, strings.Count(err.Error(), want), "%q in %v", want, err)
+	}
+}
+
+// tiny makes runs, and returns their figures by the runs' names.
+func tiny(t *testing.T, o Options) map[string]map[string]float64 {
+	o.Dir, o.PulsarVersion = t.TempDir(), brokertest.Version()
+	var out strings.Builder
+	o.Out = &out
+	require.NoError(t, Run(t.Context(), o), "%s", &out)
+	var all report
+	require.NoError(t, all.read(filepath.Join(o.Dir, resultsFile)))
+	require.FileExists(t, filepath.Join(o.Dir, pageFile))
+	figures := map[string]map[string]float64{}
+	for _, r := range all.Runs {
+		figures[r.Scenario+"-"+r.Subject] = r.Figures
+		for _, target := range scenarioNamed(r.Scenario).targets {
+			if isTarry(r.Subject) && hasProc() {
+				require.Contains(t, r.Figures, target.figure.key, "%s", &out)
+			}
+		}
+	}
+	return figures
+}
+
+func hasProc() bool { _, err := os.Stat("/proc/self"); return err == nil }
+
+func scenarioNamed(name string) *scenario {
+	found, _ := pick([]string{name}, "", scenarios, func(s *scenario) string { return s.name })
+	return found[0]
+}
+
+func TestTinyRunsOnAnExistingCluster(t *testing.T) {
+	t.Parallel()
+	executable, b := trialtest.Executable(t), brokertest.Own(t, localbroker.Options{})
+	tenants := func() []string {
+		all, err := brokertest.Admin(t, b).Tenants().List()
+		require.NoError(t, err)
+		return all
+	}
+	before := tenants()
+	t.Cleanup(func() { require.ElementsMatch(t, before, tenants()) })
+	run := func(t *testing.T, scenario string, adjust func(*Load)) map[string]map[string]float64 {
+		t.Parallel()
+		return tiny(t, Options{
+			Scenarios: []string{scenario}, Executable: executable, ServiceURL: b.ServiceURL(), AdminURL: b.AdminURL(),
+			Adjust: func(l *Load) { l.Count, l.Lead = 1000, 2*time.Second; adjust(l) },
+		})
+	}
+
+	t.Run("backlog", func(t *testing.T) {
+		f := run(t, "backlog", func(l *Load) { l.Partitions, l.Subscriptions = 2, 2 })
+		stock, tarry := f["backlog-stock"], f["backlog-tarry"]
+		require.Greater(t, stock["rest_holes"], 40.0)
+		require.Zero(t, tarry["rest_holes"])
+		require.Zero(t, stock["wrong"])
+		require.Equal(t, 2*tarry["sent"], tarry["received"]+tarry["waiting"])
+		require.InDelta(t, 1600, tarry["waiting"], 100)
+	})
+	t.Run("intake", func(t *testing.T) {
+		f := run(t, "intake", func(*Load) {})
+		require.Positive(t, f["intake-bare"]["intake_rate"])
+		require.Equal(t, 1000.0, f["intake-tarry"]["waiting"])
+	})
+	t.Run("control", func(t *testing.T) {
+		require.Equal(t, 900.0, run(t, "control", func(l *Load) { l.Partitions = 2 })["control-tarry"]["waiting"])
+	})
+	t.Run("route", func(t *testing.T) {
+		require.Equal(t, 1000.0, run(t, "route", func(l *Load) { l.MaxDelay = 5 * time.Second })["route-tarry"]["received"])
+	})
+	t.Run("steady", func(t *testing.T) {
+		brokertest.Slow(t)
+		f := run(t, "steady", func(l *Load) { l.Rate, l.MinDelay, l.MaxDelay, l.Levels = 40, 10*time.Second, 30*time.Second, "2s,8s" })
+		require.Positive(t, f["steady-tarry"]["copies"])
+		require.Equal(t, 1000.0, f["steady-tarry"]["received"]+f["steady-tarry"]["waiting"])
+	})
+	t.Run("burst", func(t *testing.T) {
+		brokertest.Slow(t)
+		f := run(t, "burst", func(l *Load) { l.MinDelay, l.MaxDelay = 15*time.Second, 18*time.Second })
+		require.Greater(t, f["burst-tarry"]["received"], 1000.0, "with the probes")
+	})
+	t.Run("scale", func(t *testing.T) {
+		brokertest.Slow(t)
+		f := run(t, "scale", func(*Load) {})["scale-tarry"]
+		require.Equal(t, 1000.0, f["waiting"])
+		require.Positive(t, f["resume_all_s"])
+	})
+	t.Run("cascade", func(t *testing.T) {
+		brokertest.Slow(t)
+		// At this rate the bucket stays open long enough for a busy machine.
+		require.Positive(t, run(t, "cascade", func(l *Load) { l.Count, l.Rate = 200, 10 })["cascade-tarry"]["cascade_rate"])
+	})
+}
+
+func TestTinyRunsOnTheirOwnBrokers(t *testing.T) {
+	brokertest.Slow(t)
+	t.Parallel()
+	executable := trialtest.Executable(t)
+	heap := tiny(t, Options{Scenarios: []string{"heap"}, Subjects: []string{"tarry-filter"}, Executable: executable, Adjust: func(l *Load) {
+		l.Count, l.Rate = 1000, 500
+	}})["heap-tarry-filter"]
+	require.Positive(t, heap["idle_heap_mib"])
+	require.Positive(t, heap["live_heap_mib"])
+
+	chaos := tiny(t, Options{Scenarios: []string{"chaos"}, Executable: executable, Adjust: func(l *Load) {
+		l.Count, l.Rate, l.Faults, l.MaxDelay = 6000, 150, len(faultKinds), 20*time.Second
+	}})["chaos-tarry"]
+	require.EqualValues(t, len(faultKinds), chaos["faults"])
+	require.GreaterOrEqual(t, chaos["received"], 6000.0)
+	require.Positive(t, chaos["copies"])
+}

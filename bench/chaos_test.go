@@ -1,0 +1,110 @@
+package bench
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"net"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"tarry/internal/trial"
+	"tarry/internal/wire"
+	"tarry/internal/wire/pb"
+)
+
+func TestExplainNamesOnlyBoundsThatFit(t *testing.T) {
+	at := func(s int) time.Time { return time.Unix(1_800_000_000+int64(s), 0) }
+	original := func(came int) trial.Delivery { return trial.Delivery{At: at(came)} }
+	copyOf := func(entry int64, written, came int) trial.Delivery {
+		return trial.Delivery{Entry: wire.ID{Entry: entry}, CopiedAt: at(written), At: at(came)}
+	}
+	during := func(kind string, from, to int) []fault {
+		return []fault{{Kind: kind, StartAt: at(from), EndAt: at(to)}}
+	}
+	// Each is sent at 0 and due at 30.
+	for name, c := range map[string]struct {
+		first, again trial.Delivery
+		faults       []fault
+		want         *figure
+		index        int
+	}{
+		"an acknowledgement lost in an unload":  {copyOf(1, 25, 30), copyOf(1, 25, 32), during(faultUnload, 30, 31), figRedelivered, 0},
+		"an entry sent twice with no fault":     {original(30), original(30), nil, figRedelivered, -1},
+		"a crash after the second claim":        {copyOf(1, 25, 30), original(50), during(faultBroker, 35, 49), figSecondClaim, 0},
+		"a crash long after it":                 {copyOf(1, 25, 30), original(120), during(faultBroker, 100, 119), figUnexplained, -1},
+		"a crash that the original outlived":    {original(35), copyOf(1, 38, 38), during(faultBroker, 10, 34), figFirstClaim, 0},
+		"a crash, and a copy in time":           {original(30), copyOf(1, 25, 30), during(faultBroker, 5, 20), figUnexplained, -1},
+		"an outage over the due time":           {original(30), copyOf(1, 33, 33), during(faultOutage, 0, 32), figOutlasted, 0},
+		"a kill, and a copy in time":            {original(30), copyOf(1, 25, 30), during(faultKill, 0, 3), figUnexplained, -1},
+		"a late copy with no outage":            {original(30), copyOf(1, 33, 33), during(faultUnload, 0, 1), figUnexplained, -1},
+		"two copies round a freeze":             {copyOf(1, 28, 30), copyOf(2, 25, 34), during(faultFreeze, 25, 34), figFrozen, 0},
+		"two copies round a kill":               {copyOf(1, 25, 30), copyOf(2, 28, 30), during(faultKill, 25, 27), figUnexplained, -1},
+		"two copies long after a freeze's over": {copyOf(1, 25, 30), copyOf(2, 28, 30), during(faultFreeze, 5, 10), figUnexplained, -1},
+	} {
+		bound, index := explain(at(0), []trial.Delivery{c.first}, c.again, c.faults)
+		require.Equal(t, []any{c.want.key, c.index}, []any{bound.key, index}, name)
+	}
+}
+
+func TestFaultsFollowTheSeedAndCoverEveryKind(t *testing.T) {
+	for _, n := range []int{len(faultKinds), 200} {
+		plan := planFaults(3, n, time.Minute)
+		require.Equal(t, plan, planFaults(3, n, time.Minute))
+		require.NotEqual(t, plan, planFaults(4, n, time.Minute))
+		kinds := map[string]int{}
+		for _, f := range plan {
+			kinds[f.kind]++
+			require.Less(t, f.after, time.Minute)
+		}
+		require.Len(t, plan, n)
+		require.Len(t, kinds, len(faultKinds))
+	}
+}
+
+func TestNetworkKeepsLookUpsOnItselfAndFails(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	var workers sync.WaitGroup
+	echo, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer func() { cancel(); echo.Close(); workers.Wait() }()
+	workers.Go(func() {
+		if c, err := echo.Accept(); err == nil {
+			defer c.Close()
+			_, _ = io.Copy(c, c)
+		}
+	})
+	n, err := newNetwork(ctx, &workers, echo.Addr().String(), echo.Addr().String())
+	require.NoError(t, err)
+	c, err := net.Dial("tcp", strings.TrimPrefix(n.serviceURL, "pulsar://"))
+	require.NoError(t, err)
+	defer c.Close()
+	r := bufio.NewReader(c)
+	read := func(within time.Duration) (wire.Frame, error) {
+		require.NoError(t, c.SetReadDeadline(time.Now().Add(within)))
+		return wire.ReadFrame(r, 1<<10)
+	}
+
+	resume := n.stall()
+	_, err = c.Write(wire.AppendFrame(nil, &pb.Command{Type: pb.Command_LOOKUP_RESPONSE.Enum(), LookupResponse: &pb.LookupResponse{
+		BrokerUrl: new("pulsar://" + echo.Addr().String()),
+	}}, nil))
+	require.NoError(t, err)
+	_, err = read(200 * time.Millisecond)
+	resume()
+	require.ErrorContains(t, err, "timeout")
+
+	frame, err := read(time.Minute)
+	require.NoError(t, err)
+	cmd, err := frame.Command()
+	require.NoError(t, err)
+	require.Equal(t, n.serviceURL, cmd.GetLookupResponse().GetBrokerUrl())
+
+	n.cut()
+	_, err = read(time.Minute)
+	require.ErrorIs(t, err, io.EOF)
+}
