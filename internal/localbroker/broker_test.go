@@ -49,6 +49,10 @@ func TestLifeCycle(t *testing.T) {
 
 	const topic, count = "orders", 2000
 	client := brokertest.Client(t, b)
+	large, err := client.CreateProducer(pulsar.ProducerOptions{Topic: "large", DisableBatching: true, SendTimeout: 2 * time.Minute})
+	require.NoError(t, err)
+	_, err = large.Send(t.Context(), &pulsar.ProducerMessage{Payload: make([]byte, 5<<20-100)})
+	require.NoError(t, err, "the bookie must take the largest message that the broker does")
 	send(t, client, topic, count)
 	require.NoError(t, b.Kill())
 	requireDone(t, b)

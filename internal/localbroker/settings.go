@@ -56,6 +56,9 @@ func bookieSettings() (map[string]string, error) {
 		"diskUsageThreshold":     "0.999",
 		"diskUsageWarnThreshold": "0.998",
 		"diskUsageLwmThreshold":  "0.998",
+		// By default it hangs up on an entry of nearly the broker's largest message,
+		// and every later write to that ledger fails. The broker has the limit.
+		"nettyMaxFrameSizeBytes": strconv.Itoa(256 << 20),
 		// A write still reaches the kernel before it is acknowledged, so it
 		// survives the JVM, though not a power cut.
 		"journalSyncData": "false",
