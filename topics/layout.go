@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/fnv"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -59,6 +60,8 @@ func (l Layout) Cancels(shard int) (topic, subscription string) {
 func (l Layout) topic(local string) string { return names.In(l.Namespace, local) }
 func (l Layout) journal(shard int) string  { return l.topic("journal-" + strconv.Itoa(shard)) }
 
+var bucketName = regexp.MustCompile(`^bucket-\d+-(held-|\d{8}T)`)
+
 func bucketPrefix(shard int) string { return "bucket-" + strconv.Itoa(shard) + "-" }
 
 func levelsText(levels []time.Duration) string {
@@ -107,16 +110,9 @@ func (l Layout) Prepare(ctx context.Context, c cluster.Cluster) error {
 // Check fails with wire.ErrNotFound if there is no index, and fatally if the
 // stored one contradicts l. It changes nothing.
 func (l Layout) Check(ctx context.Context, c cluster.Cluster) error {
-	stored, err := c.Properties(ctx, l.journal(0))
+	stored, err := l.stored(ctx, c)
 	if err != nil {
 		return err
-	}
-	version, err := strconv.Atoi(stored[propertyFormat])
-	if err != nil {
-		return retry.Fatal(fmt.Errorf("%s was not made by tarry: choose another index namespace", l.journal(0)))
-	}
-	if version > formatVersion {
-		return errNewer("the index in "+l.Namespace, version)
 	}
 	var problems []error
 	wanted := l.properties()
@@ -130,4 +126,20 @@ func (l Layout) Check(ctx context.Context, c cluster.Cluster) error {
 		return retry.Fatal(errors.Join(problems...))
 	}
 	return nil
+}
+
+// stored returns the properties of an index that this build can read.
+func (l Layout) stored(ctx context.Context, c cluster.Cluster) (map[string]string, error) {
+	stored, err := c.Properties(ctx, l.journal(0))
+	if err != nil {
+		return nil, err
+	}
+	version, err := strconv.Atoi(stored[propertyFormat])
+	if err != nil {
+		return nil, retry.Fatal(fmt.Errorf("%s was not made by tarry: choose another index namespace", l.journal(0)))
+	}
+	if version > formatVersion {
+		return nil, errNewer("the index in "+l.Namespace, version)
+	}
+	return stored, nil
 }

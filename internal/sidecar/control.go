@@ -10,6 +10,7 @@ import (
 	"tarry/internal/control"
 	"tarry/internal/names"
 	"tarry/internal/shard"
+	"tarry/topics"
 )
 
 // listPatience bounds asking the cluster for a topic that has not been found yet.
@@ -40,6 +41,29 @@ func (s *Sidecar) Partitions(topic string) []string {
 	}
 	slices.Sort(all)
 	return all
+}
+
+// Known returns the plan of each partition that has had a tap or has messages,
+// and whether this instance owns every shard, so that those are all.
+func (s *Sidecar) Known() (known map[string]topics.Plan, whole bool) {
+	known, whole = map[string]topics.Plan{}, true
+	for n := range s.layout.Shards {
+		parts := s.shards.Owned(n)
+		if parts == nil {
+			whole = false
+			continue
+		}
+		parts.Index.View(func(state *topics.State) {
+			partitions := state.Holders()
+			for partition := range state.Taps.All() {
+				partitions = append(partitions, partition)
+			}
+			for _, partition := range partitions {
+				known[partition], _ = state.Plans.Get(partition)
+			}
+		})
+	}
+	return known, whole
 }
 
 // Lateness is the histogram of how late copies are written.

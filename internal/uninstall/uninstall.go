@@ -1,0 +1,207 @@
+// Package uninstall takes tarry off a cluster: it hands every waiting message
+// back to the broker, and removes the taps and the index.
+//
+// It guarantees that the index is removed only once it holds no message, and
+// that a run which is interrupted can be made again. No sidecar may be running.
+package uninstall
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"tarry/config"
+	"tarry/internal/admit"
+	"tarry/internal/cluster"
+	"tarry/internal/control"
+	"tarry/internal/discover"
+	"tarry/internal/retry"
+	"tarry/internal/sidecar"
+	"tarry/internal/store"
+	"tarry/internal/wire"
+	"tarry/topics"
+)
+
+const (
+	pollEvery = 500 * time.Millisecond
+	// No one waits for the messages that are not yet due, and the rest are late.
+	catchUpRate = 100_000
+)
+
+// Summary is what an index holds, or held.
+type Summary struct {
+	Index string `json:"index"`
+	// Found is false if the namespace has no index.
+	Found      bool     `json:"found"`
+	Partitions []string `json:"partitions"`
+	Waiting    int64    `json:"waiting"`
+	Removed    bool     `json:"removed"`
+}
+
+// Options say how to uninstall.
+type Options struct {
+	Config  config.Config
+	Cluster cluster.Cluster
+	Store   *store.Store
+	Log     *zap.Logger
+	// Confirm is asked before anything is drained. If it says no, Run ends there.
+	Confirm func(Summary) (bool, error)
+	// Progress is told how many messages are left, and what holds them up.
+	Progress func(remaining int64, problem string)
+}
+
+// Run uninstalls. Of the settings it uses the index namespace, and the topics
+// only to look for taps that the journal does not know.
+func Run(ctx context.Context, o Options) (Summary, error) {
+	summary := Summary{Index: o.Config.IndexNamespace, Partitions: []string{}}
+	layout, err := topics.Stored(ctx, o.Cluster, summary.Index, o.Config.Lead)
+	if errors.Is(err, wire.ErrNotFound) {
+		return summary, nil
+	} else if err != nil {
+		return summary, err
+	}
+	summary.Found = true
+	if err := checkAlone(ctx, o.Cluster, layout); err != nil {
+		return summary, err
+	}
+	finder := discover.New(o.Cluster, o.Config.Selection, o.Log)
+	if err := finder.Look(ctx); err != nil {
+		return summary, err
+	}
+
+	// A sidecar that has chosen no topic files nothing, and delivers what waits.
+	cfg := o.Config
+	cfg.Levels, cfg.Shards, cfg.Selection, cfg.CatchUpRate = layout.Wheel.Levels(), layout.Shards, discover.Selection{}, catchUpRate
+	s := sidecar.New(cfg, o.Cluster, o.Store, "", o.Log)
+	g, running := errgroup.WithContext(ctx)
+	running, stop := context.WithCancel(running)
+	var drained bool
+	g.Go(func() error { return s.Run(running) })
+	g.Go(func() (err error) {
+		defer stop()
+		drained, err = drain(running, s, o, &summary)
+		return err
+	})
+	if err := g.Wait(); err != nil || !drained {
+		return summary, err
+	}
+
+	found, _ := finder.Found()
+	for partition := range found.Partitions {
+		if err := o.Cluster.DeleteSubscription(ctx, partition, admit.TapName); err != nil {
+			return summary, err
+		}
+	}
+	if err := checkAlone(ctx, o.Cluster, layout); err != nil {
+		return summary, err
+	}
+	err = layout.Remove(ctx, o.Cluster)
+	summary.Removed = err == nil
+	return summary, err
+}
+
+// checkAlone fails if an instance is sending heartbeats. One that has just
+// stopped gets a moment to be noticed gone.
+func checkAlone(ctx context.Context, c cluster.Cluster, layout topics.Layout) error {
+	for tries := 1; ; tries++ {
+		stats, err := c.Stats(ctx, layout.Members())
+		switch {
+		case errors.Is(err, wire.ErrNotFound):
+			return nil
+		case err != nil || len(stats.Publishers) == 0:
+			return err
+		case tries == 5:
+			return fmt.Errorf("instance %s is using the index in %s: stop every instance, then uninstall", stats.Publishers[0].Name, layout.Namespace)
+		}
+		if err := retry.Sleep(ctx, pollEvery); err != nil {
+			return err
+		}
+	}
+}
+
+// drain reports whether the index has been emptied.
+func drain(ctx context.Context, s *sidecar.Sidecar, o Options, summary *Summary) (bool, error) {
+	known, status, err := survey(ctx, s)
+	if err != nil {
+		return false, err
+	}
+	for partition := range known {
+		summary.Partitions = append(summary.Partitions, partition)
+	}
+	slices.Sort(summary.Partitions)
+	summary.Waiting = status.Waiting
+	if err := checkRoutes(ctx, o.Cluster, known, status); err != nil {
+		return false, err
+	}
+	if yes, err := o.Confirm(*summary); err != nil || !yes {
+		return false, err
+	}
+	for left := slices.Clone(summary.Partitions); len(left) > 0; {
+		var remaining int64
+		var problem string
+		left = slices.DeleteFunc(left, func(partition string) bool {
+			p, err := s.Control().Drain(ctx, partition)
+			if remaining += p.Remaining; err != nil && !errors.Is(err, control.ErrNotOwner) {
+				p.Problem = err.Error()
+			}
+			if p.Problem != "" {
+				problem = partition + ": " + p.Problem
+			}
+			return err == nil && p.Done
+		})
+		o.Progress(remaining, problem)
+		if err := retry.Sleep(ctx, pollEvery); err != nil {
+			return false, err
+		}
+	}
+	if _, status, err = survey(ctx, s); err != nil {
+		return false, err
+	}
+	if i := slices.IndexFunc(status.Topics, func(t sidecar.TopicStatus) bool { return t.Waiting > 0 }); i >= 0 {
+		return false, fmt.Errorf("%d messages of %s still wait, so the index is kept", status.Topics[i].Waiting, status.Topics[i].Topic)
+	}
+	return true, nil
+}
+
+// survey returns what the journals know, once s owns them all.
+func survey(ctx context.Context, s *sidecar.Sidecar) (map[string]topics.Plan, sidecar.Status, error) {
+	for {
+		known, whole := s.Known()
+		status := s.Status()
+		if whole && !slices.ContainsFunc(status.Shards, func(shard sidecar.ShardStatus) bool { return !shard.Owned }) {
+			return known, status, nil
+		}
+		if err := retry.Sleep(ctx, pollEvery/5); err != nil {
+			return nil, status, err
+		}
+	}
+}
+
+// checkRoutes fails if a route has messages, which no broker could take over.
+func checkRoutes(ctx context.Context, c cluster.Cluster, known map[string]topics.Plan, status sidecar.Status) error {
+	var busy []string
+	for partition, plan := range known {
+		if plan.Route == "" {
+			continue
+		}
+		stats, err := c.Stats(ctx, partition)
+		if err != nil && !errors.Is(err, wire.ErrNotFound) {
+			return err
+		}
+		if stats.Subscriptions[admit.TapName].Backlog > 0 ||
+			slices.ContainsFunc(status.Topics, func(t sidecar.TopicStatus) bool { return t.Topic == partition && t.Waiting > 0 }) {
+			busy = append(busy, partition)
+		}
+	}
+	if slices.Sort(busy); busy != nil {
+		return fmt.Errorf("a broker cannot take over the messages that wait on a route (%s): run tarry until they are delivered, or purge them",
+			strings.Join(busy, ", "))
+	}
+	return nil
+}
