@@ -38,7 +38,7 @@ func TestGetFollowsAMessage(t *testing.T) {
 func TestRescheduleKeepsOneGenerationAcrossRestarts(t *testing.T) {
 	sim.Run(t, sim.Options{}, func(w *sim.World) {
 		in := w.Start()
-		m, early, cancelled := w.Send(0, 30*s), w.Send(0, 200*s), w.Send(0, 30*s)
+		m, early, cancelled := w.Send(0, 30*s), w.Send(0, 100*s), w.Send(0, 30*s)
 		require.Equal(w.T, control.Rescheduled, reschedule(w, early, 3*s))
 		for i, after := range []time.Duration{100 * s, 20 * s, 50 * s} {
 			require.Equal(w.T, control.Rescheduled, reschedule(w, m, after))

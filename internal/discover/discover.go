@@ -172,16 +172,14 @@ func (f *Finder) Look(ctx context.Context) (errs error) {
 }
 
 func (f *Finder) list(ctx context.Context, name string, isNamespace bool) (partitions []string, err error) {
-	grant := "the produce and consume grants on the topic"
 	if isNamespace {
-		grant = "the produce and consume grants on the namespace"
 		partitions, err = f.cluster.Topics(ctx, name)
 		partitions = slices.DeleteFunc(partitions, func(p string) bool { return !f.selection.Chooses(p) })
 	} else if partitions, err = f.cluster.Partitions(ctx, name); err == nil && len(partitions) == 0 {
 		err = fmt.Errorf("%w: the topic does not exist yet", wire.ErrNotFound)
 	}
 	if errors.Is(err, wire.ErrDenied) {
-		err = fmt.Errorf("tarry's role needs %s: %w", grant, err)
+		err = fmt.Errorf("tarry's role must be an admin of the tenant: %w", err)
 	}
 	return partitions, err
 }

@@ -42,7 +42,7 @@ type roster struct {
 	self    Member
 	others  map[string]Member
 	heardAt map[string]time.Time
-	// claimedAt is when another member last said that it owns each shard.
+	// claimedAt is when a member last said that it owns each shard.
 	claimedAt map[int]time.Time
 	// listeningAt is since when this member has heard itself without a break.
 	listeningAt time.Time
@@ -60,6 +60,7 @@ func (r *roster) setOwned(shard int, owned bool) {
 		r.self.Shards = append(r.self.Shards, shard)
 		slices.Sort(r.self.Shards)
 	}
+	r.claimedAt[shard] = time.Now() // else its next owner would seem long silent
 	r.changed.Ring()
 }
 

@@ -36,6 +36,9 @@ const (
 	orphanAfter = 4 * time.Second
 	// An owner that holds the lock but has been silent this long is evicted.
 	evictAfter = 10 * time.Second
+	// Not before it has been found locked this often: a new owner reads the
+	// journal before it says that it has the shard.
+	evictTries = 16
 	// A shard is handed over when it has fallen to another member this long, and
 	// not within keepOrphan of having been taken because that member did not.
 	handOverAfter = 3 * time.Second
@@ -116,8 +119,8 @@ func (m *Manager) Run(ctx context.Context) error {
 	for shard := range m.o.Layout.Shards {
 		log := m.o.Log.With(zap.Int("shard", shard))
 		g.Go(func() error {
-			for {
-				if err := retry.Do(ctx, log, "could not run the shard", func() error { return m.try(ctx, shard, log) }); err != nil {
+			for busy := new(int); ; {
+				if err := retry.Do(ctx, log, "could not run the shard", func() error { return m.try(ctx, shard, busy, log) }); err != nil {
 					return err
 				}
 				if err := retry.Sleep(ctx, tryEvery); err != nil {
@@ -129,19 +132,22 @@ func (m *Manager) Run(ctx context.Context) error {
 	return g.Wait()
 }
 
-// try takes the shard if it should and can, and runs it until it is lost.
-func (m *Manager) try(ctx context.Context, shard int, log *zap.Logger) error {
-	mine, unclaimed := m.roster.mine(shard), m.roster.unclaimedFor(shard)
+// try takes the shard if it should and can, and runs it until it is lost. busy
+// counts the tries in a row that found it locked.
+func (m *Manager) try(ctx context.Context, shard int, busy *int, log *zap.Logger) error {
+	mine, unclaimed, wasBusy := m.roster.mine(shard), m.roster.unclaimedFor(shard), *busy
+	*busy = 0
 	if !mine && unclaimed < orphanAfter {
 		return nil
 	}
 	index, err := topics.Open(ctx, m.o.Cluster, m.o.Layout, shard, m.o.Self.ID, false, log)
 	// The others wait longer, so that they do not evict one another.
-	if errors.Is(err, wire.ErrBusy) && (mine && unclaimed > evictAfter || unclaimed > 2*evictAfter) {
+	if errors.Is(err, wire.ErrBusy) && wasBusy >= evictTries && (mine && unclaimed > evictAfter || unclaimed > 2*evictAfter) {
 		log.Warn("evicting the shard's owner, which has been silent", zap.Duration("for", unclaimed))
 		index, err = topics.Open(ctx, m.o.Cluster, m.o.Layout, shard, m.o.Self.ID, true, log)
 	}
 	if errors.Is(err, wire.ErrBusy) {
+		*busy = wasBusy + 1
 		return nil
 	} else if err != nil {
 		return err

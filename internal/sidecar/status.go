@@ -232,7 +232,7 @@ func (s *Sidecar) topicStatus(owned *shard.Shard, topic string, chosen bool, byL
 		t.State = StateIdle
 	case errors.Is(counts.TapError, wire.ErrDenied):
 		t.State, t.Reason = StateDeclined, string(admit.MissingGrant)
-		t.Detail = "tarry's role needs the consume grant, to attach its tap: " + counts.TapError.Error()
+		t.Detail = "tarry's role must be an admin of the topic's tenant, and cannot attach its tap: " + counts.TapError.Error()
 	case errors.Is(counts.TapError, wire.ErrNotFound):
 		t.State, t.Detail = StateMissing, counts.TapError.Error()
 	case counts.TapError != nil:
