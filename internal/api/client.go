@@ -4,21 +4,28 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"strconv"
 	"strings"
 	"time"
+
+	"tarry/config"
 )
 
-// statusTimeout is how long a status may take, which is read from memory.
-const statusTimeout = 30 * time.Second
-
-var errUnreachable = errors.New("no sidecar answers")
+const (
+	dialTimeout = 10 * time.Second
+	// statusTimeout is how long a status may take, which is read from memory.
+	statusTimeout = 30 * time.Second
+)
 
 // Client asks a running sidecar. A refusal is an *Error. It is safe for concurrent use.
 type Client struct {
@@ -28,7 +35,30 @@ type Client struct {
 	// HTTP is http.DefaultClient if nil.
 	HTTP *http.Client
 
-	forwarded bool
+	// forwardTo is the instance that a forwarded request is meant for.
+	forwardTo string
+}
+
+// NewClient returns a Client of the sidecar that cfg names.
+func NewClient(cfg config.Config) (Client, error) {
+	// The zero Transport uses no proxy: sidecars are reached directly.
+	transport := &http.Transport{
+		DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, TLSHandshakeTimeout: dialTimeout,
+		MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute,
+	}
+	if ca := cfg.Access.TLSCA; ca != "" {
+		pem, err := os.ReadFile(ca)
+		if err != nil {
+			return Client{}, fmt.Errorf("http-tls-ca: %w", err)
+		}
+		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
+		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(pem) {
+			return Client{}, fmt.Errorf("http-tls-ca: %s has no certificate in PEM form", ca)
+		}
+	}
+	return Client{URL: cfg.URL(), Token: string(cfg.Access.Token), HTTP: &http.Client{
+		Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}, nil
 }
 
 // Status returns the status of every shard.
@@ -116,19 +146,19 @@ func (c Client) do(ctx context.Context, method, path string, body []byte, into a
 	if c.Token != "" {
 		req.Header.Set("Authorization", "Bearer "+c.Token)
 	}
-	if c.forwarded {
-		req.Header.Set(headerForwarded, "1")
+	if c.forwardTo != "" {
+		req.Header.Set(headerForwarded, c.forwardTo)
 	}
 	resp, err := cmp.Or(c.HTTP, http.DefaultClient).Do(req)
 	if err != nil {
-		return fmt.Errorf("%w at %s: %w", errUnreachable, c.URL, errors.Unwrap(err))
+		return fmt.Errorf("%w at %s: %w", ErrUnreachable, c.URL, errors.Unwrap(err))
 	}
 	defer resp.Body.Close()
 	answer, err := io.ReadAll(resp.Body)
 	if err != nil {
-		return fmt.Errorf("%w at %s: %w", errUnreachable, c.URL, err)
+		return fmt.Errorf("%w at %s: %w", ErrUnreachable, c.URL, err)
 	}
-	if refusal := (&Error{status: resp.StatusCode}); resp.StatusCode != http.StatusOK {
+	if refusal := new(Error); resp.StatusCode != http.StatusOK {
 		if json.Unmarshal(answer, refusal) != nil || refusal.Code == "" {
 			return fmt.Errorf("%s answered %s: %.200q", c.URL, resp.Status, bytes.TrimSpace(answer))
 		}

@@ -1,43 +1,197 @@
 // Package api is the sidecar's HTTP interface, and the client that the command
-// line uses to reach it.
+// line uses to reach it. openapi.yaml describes the routes.
+//
+// Any instance answers for any shard: it splits a request by partition, and
+// passes each part that it does not own to the owner, with the caller's token. A
+// part that was passed on is never passed on again. A request is checked whole
+// before any of it is carried out, and every request may safely be repeated.
 package api
 
 import (
+	"context"
+	"embed"
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/http/pprof"
+	"time"
 
+	"go.uber.org/zap"
+
+	"tarry/config"
+	"tarry/internal/control"
+	"tarry/internal/doctor"
 	"tarry/internal/gateway"
+	"tarry/internal/shard"
 	"tarry/internal/sidecar"
-	"tarry/internal/version"
 )
 
-// headerForwarded marks a request from another instance, which is never passed on.
-const headerForwarded = "Tarry-Forwarded"
+// quickTimeout bounds the requests whose work does not grow with the number waiting.
+const quickTimeout = time.Minute
 
-// Handler serves the API of a sidecar, a gateway or both. Either may be nil.
-func Handler(s *sidecar.Sidecar, g *gateway.Gateway) http.Handler {
+//go:embed openapi.yaml page/index.html page/*.js page/*.css page/*.svg
+var files embed.FS
+
+// Sidecar is what the API needs of a *sidecar.Sidecar.
+type Sidecar interface {
+	Ready() error
+	Status() sidecar.Status
+	Control() control.Partitions
+	Members() []shard.Member
+	Owner(partition string) (m shard.Member, self bool)
+	Partitions(topic string) []string
+}
+
+// Options say what to serve, and to whom.
+type Options struct {
+	// Sidecar is nil if only the gateway runs, and Gateway if it is off.
+	Sidecar Sidecar
+	Gateway *gateway.Gateway
+	Metrics http.Handler
+	// Doctor checks the cluster. It is nil if only the gateway runs.
+	Doctor func(context.Context) (doctor.Report, error)
+	// Now is the brokers' time, from which relative times count.
+	Now func() time.Time
+	// Grants are the tokens to accept. With none, anyone on the machine is an admin.
+	Grants []config.Grant
+	// Peers reaches the other instances.
+	Peers *http.Client
+	Pprof bool
+	Log   *zap.Logger
+}
+
+type server struct {
+	Options
+	instance string
+	origins  http.CrossOriginProtection
+	heard    heard
+	jobs     jobs
+}
+
+// route is a pattern, and the least role that may use it.
+type route struct {
+	pattern string
+	role    config.Role
+	serve   func(http.ResponseWriter, *call)
+}
+
+// Handler serves the API, the metrics and the page.
+func Handler(o Options) http.Handler {
+	s := &server{Options: o}
+	if s.Sidecar != nil {
+		s.instance = s.Sidecar.Status().Instance
+	}
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if s != nil {
-			if err := s.Ready(); err != nil {
-				http.Error(w, err.Error(), http.StatusServiceUnavailable)
-				return
-			}
-		}
-		_, _ = fmt.Fprintln(w, "ready")
-	})
-	mux.HandleFunc("GET /v1/status", func(w http.ResponseWriter, _ *http.Request) {
-		status := Status{Status: sidecar.Status{Version: version.String(), Ready: true}}
-		if s != nil {
-			status.Status = s.Status()
-		}
-		if g != nil {
-			status.Gateway = new(g.Stats())
-		}
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(status) // fails only if the client has gone
-	})
+	for _, r := range s.routes() {
+		mux.Handle(r.pattern, s.guard(r))
+	}
 	return mux
+}
+
+func (s *server) routes() []route {
+	routes := []route{
+		{"GET /healthz", 0, func(w http.ResponseWriter, _ *call) { _, _ = fmt.Fprintln(w, "ok") }},
+		{"GET /readyz", 0, ready},
+		{"GET /{$}", 0, file("page/index.html", "text/html")},
+		{"GET /page/{file}", 0, func(w http.ResponseWriter, c *call) { http.FileServerFS(files).ServeHTTP(w, c.request) }},
+		{"GET /openapi.yaml", 0, file("openapi.yaml", "application/yaml")},
+		{"GET /metrics", config.RoleRead, plain(s.Metrics)},
+		{"GET /v1/status", config.RoleRead, answer(quick((*call).status))},
+		{"GET /v1/partitions", config.RoleRead, answer(quick((*call).listPartitions))},
+		{"GET /v1/message", config.RoleRead, answer(quick((*call).get))},
+		{"GET /v1/messages", config.RoleRead, answer(quick((*call).list))},
+		{"GET /v1/doctor", config.RoleAdmin, answer((*call).doctor)},
+		{"POST /v1/cancel", config.RoleCancel, answer(quick((*call).cancel))},
+		{"POST /v1/reschedule", config.RoleCancel, answer(quick((*call).reschedule))},
+		{"POST /v1/purge", config.RoleAdmin, answer((*call).purge)},
+		{"POST /v1/adopt", config.RoleAdmin, answer((*call).adopt)},
+		{"POST /v1/drain", config.RoleAdmin, answer(quick((*call).drain))},
+	}
+	if s.Pprof {
+		routes = append(routes, route{"GET /debug/pprof/{profile...}", config.RoleAdmin, profile})
+	}
+	return routes
+}
+
+func ready(w http.ResponseWriter, c *call) {
+	var err error
+	if c.Sidecar != nil {
+		err = c.Sidecar.Ready()
+	}
+	switch {
+	case err == nil:
+		_, _ = fmt.Fprintln(w, "ready")
+	case c.grant.Role >= config.RoleRead: // the reason may name a topic
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+	default:
+		http.Error(w, "not ready", http.StatusServiceUnavailable)
+	}
+}
+
+func (c *call) doctor(ctx context.Context) (doctor.Report, error) {
+	if c.Doctor == nil {
+		return doctor.Report{}, errGatewayOnly
+	}
+	return c.Doctor(ctx)
+}
+
+// profile leaves out pprof's cmdline, since arguments may hold the cluster's secrets.
+func profile(w http.ResponseWriter, c *call) {
+	switch c.request.PathValue("profile") {
+	case "profile":
+		pprof.Profile(w, c.request)
+	case "trace":
+		pprof.Trace(w, c.request)
+	default:
+		pprof.Index(w, c.request)
+	}
+}
+
+func plain(h http.Handler) func(http.ResponseWriter, *call) {
+	return func(w http.ResponseWriter, c *call) { h.ServeHTTP(w, c.request) }
+}
+
+func file(name, mediaType string) func(http.ResponseWriter, *call) {
+	return func(w http.ResponseWriter, c *call) {
+		w.Header().Set("Content-Type", mediaType+"; charset=utf-8")
+		http.ServeFileFS(w, c.request, files, name)
+	}
+}
+
+type operation[T any] func(*call, context.Context) (T, error)
+
+func quick[T any](do operation[T]) operation[T] {
+	return func(c *call, ctx context.Context) (T, error) {
+		ctx, cancel := context.WithTimeout(ctx, quickTimeout)
+		defer cancel()
+		return do(c, ctx)
+	}
+}
+
+func answer[T any](do operation[T]) func(http.ResponseWriter, *call) {
+	return func(w http.ResponseWriter, c *call) {
+		if body, err := do(c, c.request.Context()); err != nil {
+			writeError(w, err)
+		} else {
+			writeJSON(w, http.StatusOK, body)
+		}
+	}
+}
+
+func writeError(w http.ResponseWriter, err error) {
+	body := asError(err)
+	status := codes[body.Code].status
+	switch status {
+	case http.StatusUnauthorized:
+		w.Header().Set("WWW-Authenticate", `Bearer realm="tarry"`)
+	case http.StatusServiceUnavailable:
+		w.Header().Set("Retry-After", "1")
+	}
+	writeJSON(w, status, body)
+}
+
+func writeJSON(w http.ResponseWriter, status int, body any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // fails only if the client has gone
 }

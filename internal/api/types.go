@@ -18,10 +18,29 @@ const (
 	MaxPage, DefaultPage = 1000, 100
 )
 
-// Status is the answer to GET /v1/status.
+// Status has the buckets and topics of every shard. Version, readiness, clock and
+// gateway are those of the instance that was asked.
 type Status struct {
 	sidecar.Status
+	Instances []Instance `json:"instances,omitempty"`
+	// Partial is true if the figures of some shard are missing.
+	Partial bool           `json:"partial,omitempty"`
 	Gateway *gateway.Stats `json:"gateway,omitempty"`
+}
+
+// Instance is one member of the group. A standby has no shards.
+type Instance struct {
+	ID        string    `json:"id"`
+	URL       string    `json:"url"`
+	StartedAt time.Time `json:"started"`
+	Shards    []int     `json:"shards"`
+	// Problem is why it is not ready, or could not be asked.
+	Problem string `json:"problem,omitempty"`
+}
+
+// partitionList is the answer to GET /v1/partitions.
+type partitionList struct {
+	Partitions []string `json:"partitions"`
 }
 
 // CancelRequest names messages of one topic, or of one partition.
@@ -46,6 +65,8 @@ type Result struct {
 	TooLate   int `json:"too_late,omitempty"`
 	// DueAt is a rescheduled message's new due time.
 	DueAt time.Time `json:"due,omitzero"`
+	// Detail may say what "rebuilding" waits for.
+	Detail string `json:"detail,omitempty"`
 }
 
 // RescheduleRequest has either a time or a duration from now.
@@ -69,6 +90,8 @@ type Message struct {
 	Payload     []byte            `json:"payload,omitempty"`
 	CopyTopic   string            `json:"copy_topic,omitempty"`
 	CopyID      string            `json:"copy_id,omitempty"`
+	// Detail may say what "rebuilding" waits for.
+	Detail string `json:"detail,omitempty"`
 }
 
 // Range is a topic's messages that are due from one time and before another.
@@ -120,12 +143,3 @@ type Progress struct {
 	Remaining int64    `json:"remaining"`
 	Problems  []string `json:"problems,omitempty"`
 }
-
-// Error is the body of every answer that is not a success.
-type Error struct {
-	Code    string `json:"code"`
-	Message string `json:"error"`
-	status  int
-}
-
-func (e *Error) Error() string { return e.Message }

@@ -7,17 +7,15 @@ package daemon
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
-	"net/http"
-	"time"
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
 	"tarry/config"
 	"tarry/internal/api"
+	"tarry/internal/doctor"
 	"tarry/internal/gateway"
 	"tarry/internal/sidecar"
 	"tarry/internal/store"
@@ -29,10 +27,12 @@ type Daemon struct {
 	// Sidecar is nil if only the gateway runs.
 	Sidecar *sidecar.Sidecar
 
-	log           *zap.Logger
-	gateway       *gateway.Gateway
-	http, clients net.Listener
-	closers       []func()
+	log             *zap.Logger
+	gateway         *gateway.Gateway
+	http, clients   net.Listener
+	api             api.Options
+	url, advertised string
+	closers         []func()
 }
 
 // Open claims the ports and the data directory.
@@ -43,7 +43,7 @@ func Open(cfg config.Config, log *zap.Logger) (_ *Daemon, err error) {
 			d.close()
 		}
 	}()
-	if d.http, err = d.listen("http", cfg.HTTP); err != nil {
+	if err := d.openHTTP(cfg); err != nil {
 		return nil, err
 	}
 	if cfg.Gateway.Listen != "" {
@@ -64,7 +64,8 @@ func Open(cfg config.Config, log *zap.Logger) (_ *Daemon, err error) {
 		return nil, err
 	}
 	d.closers = append(d.closers, func() { _ = st.Close() }) // the next start empties it anyway
-	d.Sidecar = sidecar.New(cfg, c, st, d.URL(), log)
+	d.Sidecar, d.api.Now = sidecar.New(cfg, c, st, d.advertised, log), c.Now
+	d.api.Doctor = func(ctx context.Context) (doctor.Report, error) { return doctor.Run(ctx, c, cfg) }
 	return d, nil
 }
 
@@ -84,7 +85,7 @@ func (d *Daemon) close() {
 }
 
 // URL is where the HTTP API is served.
-func (d *Daemon) URL() string { return "http://" + d.http.Addr().String() }
+func (d *Daemon) URL() string { return d.url }
 
 // GatewayAddr is the gateway's host:port, or "" if it is off.
 func (d *Daemon) GatewayAddr() string {
@@ -105,19 +106,6 @@ func (d *Daemon) Run(ctx context.Context) error {
 	if d.gateway != nil {
 		g.Go(func() error { return d.gateway.Serve(ctx, d.clients) })
 	}
-	server := &http.Server{
-		Handler: api.Handler(d.Sidecar, d.gateway), ErrorLog: zap.NewStdLog(d.log),
-		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
-	}
-	g.Go(func() error {
-		if err := server.Serve(d.http); !errors.Is(err, http.ErrServerClosed) {
-			return err
-		}
-		return nil
-	})
-	g.Go(func() error {
-		<-ctx.Done()
-		return server.Close()
-	})
+	g.Go(func() error { return d.serveHTTP(ctx) })
 	return g.Wait()
 }

@@ -1,0 +1,193 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"tarry/internal/control"
+	"tarry/internal/typed"
+)
+
+// weight orders the outcomes that a key can have on different partitions. The
+// last that occurs is the key's: where a partition is not served, the broker may
+// still hold a message with the key.
+var weight = []control.Outcome{"", control.Unknown, control.Cancelled, control.NotServed, control.TooLate, control.Rebuilding}
+
+// cancels are one partition's refs, IDs first, and where each is in the request.
+type cancels struct {
+	refs   []control.Ref
+	places []int
+}
+
+func (c *call) cancel(ctx context.Context) (Cancels, error) {
+	var r CancelRequest
+	if err := c.body(&r); err != nil {
+		return Cancels{}, err
+	}
+	switch n := len(r.IDs) + len(r.Keys); {
+	case n == 0:
+		return Cancels{}, refuse(codeInvalid, "nothing to cancel: give ids or keys")
+	case n > MaxCancels:
+		return Cancels{}, refuse(codeTooLarge, "one request may name at most %d IDs and keys, and this has %d", MaxCancels, n)
+	}
+	t, err := c.target(ctx, r.Topic)
+	if err != nil {
+		return Cancels{}, err
+	}
+	results, parts, err := t.split(r)
+	if err != nil {
+		return Cancels{}, err
+	}
+	if t.absent != nil {
+		outcome, detail, _ := unanswered(t.absent)
+		for i := range results {
+			results[i].Outcome, results[i].Detail = outcome, detail
+		}
+		return Cancels{results}, nil
+	}
+
+	partitions := slices.Collect(maps.Keys(parts))
+	answers, err := each(partitions, func(p string) ([]Result, error) { return c.cancelOn(ctx, p, parts[p].refs) })
+	for i, p := range partitions {
+		for j, part := range answers[i] {
+			results[parts[p].places[j]].add(part)
+		}
+	}
+	c.auditCancels(t.name, results, err)
+	return Cancels{results}, err
+}
+
+// split sends each ID to its partition, and each key to all.
+func (t target) split(r CancelRequest) (results []Result, parts map[string]cancels, _ error) {
+	parts = map[string]cancels{}
+	add := func(partition string, ref control.Ref) {
+		part := parts[partition]
+		parts[partition] = cancels{append(part.refs, ref), append(part.places, len(results))}
+	}
+	for i, id := range r.IDs {
+		partition, ref, err := t.locate(fmt.Sprintf("ids[%d]", i), id)
+		if err != nil {
+			return nil, nil, err
+		}
+		add(partition, ref)
+		results = append(results, Result{ID: id})
+	}
+	for i, key := range r.Keys {
+		if key == "" {
+			return nil, nil, refuse(codeInvalid, "keys[%d]: it is empty", i)
+		}
+		for _, partition := range t.partitions {
+			add(partition, control.Ref{Key: key, Batch: -1})
+		}
+		results = append(results, Result{Key: key})
+	}
+	return results, parts, nil
+}
+
+func (c *call) cancelOn(ctx context.Context, partition string, refs []control.Ref) ([]Result, error) {
+	results, err := atOwner(ctx, c, partition, func(owned control.Partitions) (results []Result, _ error) {
+		answers, err := owned.Cancel(ctx, partition, refs)
+		for _, a := range answers {
+			results = append(results, Result{Outcome: a.Outcome, Cancelled: a.Cancelled, TooLate: a.TooLate})
+		}
+		return results, err
+	}, func(ctx context.Context, owner Client) ([]Result, error) {
+		r := CancelRequest{Topic: partition}
+		for _, ref := range refs {
+			if ref.Key != "" {
+				r.Keys = append(r.Keys, ref.Key)
+			} else {
+				r.IDs = append(r.IDs, idOn(partition, ref))
+			}
+		}
+		return owner.Cancel(ctx, r)
+	})
+	if err != nil {
+		outcome, detail, err := unanswered(err)
+		return slices.Repeat([]Result{{Outcome: outcome, Detail: detail}}, len(refs)), err
+	} else if len(results) != len(refs) {
+		return nil, fmt.Errorf("%d cancels on %s got %d answers", len(refs), partition, len(results))
+	}
+	return results, nil
+}
+
+func (r *Result) add(part Result) {
+	if slices.Index(weight, part.Outcome) > slices.Index(weight, r.Outcome) {
+		r.Outcome = part.Outcome
+	}
+	if r.Detail = cmp.Or(r.Detail, part.Detail); r.Key != "" {
+		r.Cancelled, r.TooLate = r.Cancelled+part.Cancelled, r.TooLate+part.TooLate
+	}
+}
+
+// auditCancels logs all but the IDs and keys that are known to have changed nothing.
+func (c *call) auditCancels(topic string, results []Result, err error) {
+	var ids, keys []string
+	for _, r := range results {
+		switch changed := err != nil || r.Outcome == control.Cancelled || r.Outcome == control.Rebuilding || r.Cancelled > 0; {
+		case changed && r.Key != "":
+			keys = append(keys, r.Key)
+		case changed:
+			ids = append(ids, r.ID)
+		}
+	}
+	if len(ids)+len(keys) > 0 {
+		c.audit("cancel", topic, err, zap.Strings("ids", ids), zap.Strings("keys", keys))
+	}
+}
+
+func (c *call) reschedule(ctx context.Context) (result Result, _ error) {
+	var r RescheduleRequest
+	if err := c.body(&r); err != nil {
+		return result, err
+	}
+	t, err := c.target(ctx, r.Topic)
+	if err != nil {
+		return result, err
+	}
+	partition, ref, err := t.locate("id", r.ID)
+	if err != nil {
+		return result, err
+	}
+	dueAt, err := r.dueAt(c.Now())
+	if err != nil {
+		return result, err
+	}
+	if err = t.absent; err == nil {
+		result, err = atOwner(ctx, c, partition, func(owned control.Partitions) (Result, error) {
+			answer, err := owned.Reschedule(ctx, partition, ref, dueAt)
+			return Result{Outcome: answer.Outcome}, err
+		}, func(ctx context.Context, owner Client) (Result, error) {
+			return owner.Reschedule(ctx, RescheduleRequest{Topic: partition, ID: idOn(partition, ref), At: Stamp(dueAt)})
+		})
+		c.audit("reschedule", t.name, err, zap.String("id", r.ID), zap.Time("due", dueAt), zap.String("outcome", string(result.Outcome)))
+	}
+	if err != nil {
+		result.Outcome, result.Detail, err = unanswered(err)
+	}
+	if result.ID = r.ID; result.Outcome == control.Rescheduled {
+		result.DueAt = dueAt
+	}
+	return result, err
+}
+
+func (r RescheduleRequest) dueAt(now time.Time) (time.Time, error) {
+	if (r.At == "") == (r.After == "") {
+		return time.Time{}, refuse(codeInvalid, "give the new due time as either at or after")
+	} else if r.At != "" {
+		return instant("at", r.At, now)
+	}
+	after, err := typed.Duration(r.After)
+	if err != nil {
+		return time.Time{}, invalid("after", err)
+	} else if after < 0 {
+		return time.Time{}, refuse(codeInvalid, "after: %q is negative; it counts from now, not from the old due time", r.After)
+	}
+	return now.Add(after).UTC().Truncate(time.Millisecond), nil
+}

@@ -1,0 +1,105 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"tarry/internal/control"
+	"tarry/internal/retry"
+	"tarry/internal/shard"
+)
+
+const (
+	// headerForwarded marks a request from another instance, and names the one it is for.
+	headerForwarded = "Tarry-Forwarded"
+	// ownerWait is how long a request waits for a shard to change hands.
+	ownerWait = 5 * time.Second
+	// ownerCheck is how often a forwarded request looks whether the owner is still the same.
+	ownerCheck = 500 * time.Millisecond
+	// atOnce is how many partitions one request works on at a time.
+	atOnce = 64
+)
+
+// peer returns a client that asks another instance as the caller.
+func (c *call) peer(m shard.Member) Client {
+	return Client{URL: m.URL, Token: string(c.grant.Token), HTTP: c.Peers, forwardTo: m.ID}
+}
+
+// atOwner does something to a partition: here, or there if another instance owns
+// it. It fails with control.ErrNotOwner if no owner can be found and reached.
+func atOwner[T any](ctx context.Context, c *call, partition string,
+	here func(control.Partitions) (T, error), there func(context.Context, Client) (T, error),
+) (answer T, err error) {
+	startedAt := time.Now()
+	// err has the last attempt's failure, which says more than that ctx has ended.
+	_ = retry.Do(ctx, zap.NewNop(), "", func() error {
+		switch owner, self := c.Sidecar.Owner(partition); {
+		case self || c.forwarded:
+			answer, err = here(c.Sidecar.Control())
+		case owner.ID == "":
+			err = refuse(codeNoOwner, "the shard of %s has no owner just now", partition)
+		default:
+			answer, err = forward(ctx, c, partition, owner, there)
+		}
+		if errors.Is(err, control.ErrNotOwner) && !c.forwarded && time.Since(startedAt) < ownerWait {
+			return err
+		}
+		return nil
+	})
+	return answer, err
+}
+
+// forward gives up when the shard is no longer the owner's, as when that is frozen.
+func forward[T any](ctx context.Context, c *call, partition string, owner shard.Member, ask func(context.Context, Client) (T, error)) (T, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for retry.Sleep(ctx, ownerCheck) == nil {
+			if now, _ := c.Sidecar.Owner(partition); now.ID != owner.ID {
+				cancel()
+			}
+		}
+	})
+	answer, err := ask(ctx, c.peer(owner))
+	cancel()
+	watching.Wait()
+	if errors.Is(err, ErrUnreachable) {
+		err = refuse(codeNoOwner, "%v", err)
+	}
+	if err != nil {
+		err = fmt.Errorf("instance %s, which owns %s: %w", owner.ID, partition, err)
+	}
+	return answer, err
+}
+
+// each calls do for every partition, in parallel, and lets all of them finish. A
+// partition that is not served gives the zero T, and is an error only if all are so.
+func each[T any](partitions []string, do func(partition string) (T, error)) ([]T, error) {
+	answers, errs := make([]T, len(partitions)), make([]error, len(partitions))
+	var g errgroup.Group
+	g.SetLimit(atOnce)
+	for i, partition := range partitions {
+		g.Go(func() error {
+			answers[i], errs[i] = do(partition)
+			return nil
+		})
+	}
+	_ = g.Wait() // errs has the errors
+	served := len(errs) == 0
+	for _, err := range errs {
+		if err != nil && !errors.Is(err, control.ErrNotServed) {
+			return answers, err
+		}
+		served = served || err == nil
+	}
+	if !served {
+		return answers, errs[0]
+	}
+	return answers, nil
+}

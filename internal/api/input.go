@@ -1,0 +1,126 @@
+package api
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"tarry/internal/control"
+	"tarry/internal/names"
+	"tarry/internal/typed"
+)
+
+// body reads the request's JSON. It refuses a field that it does not know, since
+// a misspelt dry_run would otherwise be a purge.
+func (c *call) body(into any) error {
+	if c.request.URL.RawQuery != "" {
+		return refuse(codeInvalid, "this route takes no query: put everything in the JSON body")
+	}
+	raw, err := io.ReadAll(c.request.Body)
+	if errors.As(err, new(*http.MaxBytesError)) {
+		return refuse(codeTooLarge, "a body may have at most %d bytes", MaxBody)
+	} else if err != nil {
+		return invalid("body", err)
+	} else if !utf8.Valid(raw) {
+		return refuse(codeInvalid, "body: it is not UTF-8")
+	}
+	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(raw, []byte("\ufeff"))))
+	decoder.DisallowUnknownFields()
+	err = decoder.Decode(into)
+	if wrong, is := errors.AsType[*json.UnmarshalTypeError](err); is && wrong.Field != "" {
+		return refuse(codeInvalid, "%s: wants a %s, not a JSON %s", wrong.Field, strings.Replace(wrong.Type.String(), "[]string", "list of strings", 1), wrong.Value)
+	} else if errors.Is(err, io.EOF) {
+		return refuse(codeInvalid, "body: it is empty, and wants a JSON object")
+	} else if err != nil {
+		return invalid("body", err)
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return refuse(codeInvalid, "body: something follows the JSON object")
+	}
+	return nil
+}
+
+// query returns the request's parameters, which must be among those known.
+func (c *call) query(known ...string) (url.Values, error) {
+	query, err := url.ParseQuery(c.request.URL.RawQuery)
+	if err != nil {
+		return nil, invalid("query", err)
+	}
+	for name, values := range query {
+		if !slices.Contains(known, name) {
+			return nil, refuse(codeInvalid, "%q is not a parameter of this route, which takes %s", name, strings.Join(known, ", "))
+		} else if len(values) > 1 {
+			return nil, refuse(codeInvalid, "%s: it is given more than once", name)
+		}
+	}
+	return query, nil
+}
+
+func queryFlag(query url.Values, name string) (bool, error) {
+	if query.Get(name) == "" {
+		return query.Has(name), nil
+	}
+	on, err := strconv.ParseBool(strings.ToLower(query.Get(name)))
+	if err != nil {
+		return false, refuse(codeInvalid, "%s: %q is neither true nor false", name, query.Get(name))
+	}
+	return on, nil
+}
+
+func fullTopic(topic string) (string, error) {
+	if strings.TrimSpace(topic) == "" {
+		return "", refuse(codeInvalid, "topic: none is given")
+	}
+	full, err := names.Topic(topic)
+	if err != nil {
+		return "", invalid("topic", err)
+	}
+	return full, nil
+}
+
+// instant reads a time, to the millisecond as due times are. "" is the zero time.
+func instant(field, text string, now time.Time) (time.Time, error) {
+	if text == "" {
+		return time.Time{}, nil
+	}
+	t, err := typed.Time(text, now)
+	if err != nil {
+		return t, invalid(field, err)
+	} else if t.UnixMilli() < 0 || t.Year() > 9999 {
+		return t, refuse(codeInvalid, "%s: %q is not between 1970 and 9999", field, text)
+	}
+	return t.Truncate(time.Millisecond), nil
+}
+
+func (r Range) span(now time.Time) (span control.Span, err error) {
+	if span.From, err = instant("from", r.From, now); err != nil {
+		return span, err
+	}
+	if span.Before, err = instant("before", r.Before, now); err != nil {
+		return span, err
+	}
+	if !span.Before.IsZero() && span.Before.Before(span.From) {
+		return span, refuse(codeInvalid, "before: %s is earlier than from, %s", Stamp(span.Before), Stamp(span.From))
+	}
+	return span, nil
+}
+
+func rangeOf(topic string, span control.Span) Range {
+	return Range{topic, Stamp(span.From), Stamp(span.Before)}
+}
+
+// Stamp writes a time as requests take it. The zero time is "".
+func Stamp(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(time.RFC3339Nano)
+}

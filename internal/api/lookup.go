@@ -1,0 +1,159 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"tarry/config"
+	"tarry/internal/control"
+	"tarry/internal/typed"
+)
+
+func (c *call) get(ctx context.Context) (m Message, _ error) {
+	query, err := c.query("topic", "id", "payload")
+	if err != nil {
+		return m, err
+	}
+	withPayload, err := queryFlag(query, "payload")
+	if withPayload {
+		err = c.need(config.RoleAdmin, "a payload")
+	}
+	if err != nil {
+		return m, err
+	}
+	t, err := c.target(ctx, query.Get("topic"))
+	if err != nil {
+		return m, err
+	}
+	partition, ref, err := t.locate("id", query.Get("id"))
+	if err != nil {
+		return m, err
+	}
+	if err = t.absent; err == nil {
+		m, err = atOwner(ctx, c, partition, func(owned control.Partitions) (Message, error) {
+			found, err := owned.Get(ctx, partition, ref, withPayload)
+			if found.ID == (control.Place{}).ID {
+				found.ID, found.Batch = ref.ID, ref.Batch
+			}
+			return messageOf(partition, found, withPayload), err
+		}, func(ctx context.Context, owner Client) (Message, error) {
+			return owner.Get(ctx, partition, idOn(partition, ref), withPayload)
+		})
+	}
+	if err != nil {
+		outcome, detail, err := unanswered(err)
+		return Message{Topic: partition, ID: idOn(partition, ref), State: control.State(outcome), Detail: detail}, err
+	}
+	return m, nil
+}
+
+func messageOf(partition string, found control.Message, withPayload bool) Message {
+	m := Message{
+		Topic: partition, ID: idOn(partition, control.Ref{ID: found.ID, Batch: found.Batch}), State: found.State,
+		DueAt: found.DueAt.UTC(), Rescheduled: found.Rescheduled, Bucket: found.Bucket, Key: found.Key,
+		Properties: found.Properties, CopyTopic: found.CopyPartition,
+	}
+	if withPayload {
+		m.Payload = found.Payload
+	}
+	if found.CopyID != nil {
+		m.CopyID = idOn(cmp.Or(found.CopyPartition, partition), control.Ref{ID: *found.CopyID, Batch: -1})
+	}
+	return m
+}
+
+// bookmark is where a listing goes on. It keeps the span, so that a relative
+// time means the same on every page. No two partitions share a ledger, so one
+// place serves them all.
+type bookmark struct {
+	Span  control.Span
+	After control.Place
+}
+
+func (b bookmark) String() string {
+	raw, _ := json.Marshal(b) // of plain fields
+	return base64.RawURLEncoding.EncodeToString(raw)
+}
+
+func readBookmark(r Range, page string, now time.Time) (b bookmark, err error) {
+	if b.Span, err = r.span(now); err != nil || page == "" {
+		return b, err
+	}
+	raw, err := base64.RawURLEncoding.DecodeString(strings.TrimSpace(page))
+	if err != nil || json.Unmarshal(raw, &b) != nil {
+		return b, refuse(codeInvalid, "page: it is not the next of an earlier page")
+	}
+	return b, nil
+}
+
+func (c *call) list(ctx context.Context) (Page, error) {
+	query, err := c.query("topic", "from", "before", "page", "limit")
+	if err != nil {
+		return Page{}, err
+	}
+	limit, err := strconv.Atoi(cmp.Or(query.Get("limit"), "0"))
+	if err != nil || limit < 0 || limit > MaxPage {
+		return Page{}, refuse(codeInvalid, "limit: %q is not a whole number up to %d", query.Get("limit"), MaxPage)
+	}
+	limit = cmp.Or(limit, DefaultPage)
+	t, err := c.target(ctx, query.Get("topic"))
+	if err != nil {
+		return Page{}, err
+	}
+	at, err := readBookmark(Range{From: query.Get("from"), Before: query.Get("before")}, query.Get("page"), c.Now())
+	if err = cmp.Or(err, t.absent); err != nil {
+		return Page{}, err
+	}
+	pages, err := each(t.partitions, func(partition string) (Page, error) {
+		return atOwner(ctx, c, partition, func(owned control.Partitions) (page Page, _ error) {
+			found, err := owned.List(ctx, partition, at.Span, at.After, limit+1) // one more shows that there is a next page
+			for _, m := range found {
+				page.Messages = append(page.Messages, messageOf(partition, m, false))
+			}
+			return page, err
+		}, func(ctx context.Context, owner Client) (Page, error) {
+			return owner.List(ctx, Range{Topic: partition}, at.String(), limit)
+		})
+	})
+	if err != nil {
+		return Page{}, err
+	}
+	return mergePages(pages, at.Span, limit)
+}
+
+func mergePages(pages []Page, span control.Span, limit int) (Page, error) {
+	type placed struct {
+		control.Place
+		message *Message
+	}
+	var all []placed
+	more := false
+	for _, page := range pages {
+		more = more || page.Next != ""
+		for i, m := range page.Messages {
+			id, err := typed.MessageID(m.ID)
+			if err != nil {
+				return Page{}, err
+			}
+			all = append(all, placed{control.Place{DueAt: m.DueAt, ID: id.Entry, Batch: id.Batch}, &page.Messages[i]})
+		}
+	}
+	slices.SortFunc(all, func(a, b placed) int {
+		return cmp.Or(a.DueAt.Compare(b.DueAt), a.ID.Compare(b.ID), cmp.Compare(a.Batch, b.Batch))
+	})
+	more, all = more || len(all) > limit, all[:min(limit, len(all))]
+	merged := Page{Messages: make([]Message, len(all))}
+	for i, m := range all {
+		merged.Messages[i] = *m.message
+	}
+	if more && len(all) > 0 {
+		merged.Next = bookmark{span, all[len(all)-1].Place}.String()
+	}
+	return merged, nil
+}

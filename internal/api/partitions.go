@@ -1,0 +1,136 @@
+package api
+
+import (
+	"context"
+	"net/url"
+	"slices"
+	"sync"
+	"time"
+
+	"tarry/internal/control"
+	"tarry/internal/names"
+	"tarry/internal/typed"
+)
+
+const (
+	// peerTimeout is how long another instance may take to answer from memory.
+	peerTimeout = 5 * time.Second
+	heardFor    = 2 * time.Second
+)
+
+// heard has the partitions that other owners have lately named, by topic. Only
+// its owner knows of a partition that holds messages but is no longer chosen.
+type heard struct {
+	mu         sync.Mutex
+	since      time.Time
+	partitions map[string][]string
+}
+
+func (h *heard) get(topic string) (partitions []string, known bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if time.Since(h.since) > heardFor {
+		h.since, h.partitions = time.Now(), map[string][]string{}
+	}
+	partitions, known = h.partitions[topic]
+	return partitions, known
+}
+
+func (h *heard) put(topic string, partitions []string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.partitions[topic] = partitions
+}
+
+// target is what a request's topic stands for.
+type target struct {
+	// name is the full name of a whole topic or of one partition.
+	name       string
+	partitions []string
+	// absent is why there are no partitions.
+	absent error
+}
+
+func (c *call) target(ctx context.Context, topic string) (t target, err error) {
+	if t.name, err = fullTopic(topic); err != nil {
+		return t, err
+	}
+	if c.Sidecar == nil {
+		return t, errGatewayOnly
+	}
+	if c.forwarded {
+		t.partitions = []string{t.name}
+		return t, nil
+	}
+	whole, index := names.Split(t.name)
+	t.partitions, err = c.partitionsOf(ctx, whole)
+	if index >= 0 {
+		t.partitions = slices.DeleteFunc(t.partitions, func(p string) bool { return p != t.name })
+	}
+	if len(t.partitions) > 0 {
+		return t, nil
+	}
+	if err == nil {
+		err = c.Sidecar.Ready()
+	}
+	if t.absent = refuse(codeNotServed, "tarry does not serve %s, and holds nothing of it", t.name); err != nil {
+		t.absent = refuse(codeRebuilding, "it is not known yet whether %s is served: %v", t.name, err)
+	}
+	return t, nil
+}
+
+// partitionsOf returns the partitions that any owner knows. With an error, it
+// returns those known to the owners that answered.
+func (c *call) partitionsOf(ctx context.Context, topic string) (_ []string, err error) {
+	theirs, known := c.heard.get(topic)
+	if !known {
+		ctx, cancel := context.WithTimeout(ctx, peerTimeout)
+		defer cancel()
+		for _, m := range c.Sidecar.Members() {
+			if m.ID == c.instance || len(m.Shards) == 0 {
+				continue
+			}
+			list, failed := get[partitionList](ctx, c.peer(m), "/v1/partitions", url.Values{"topic": {topic}})
+			if theirs = append(theirs, list.Partitions...); failed != nil {
+				err = failed
+			}
+		}
+		if err == nil && len(theirs) > 0 {
+			c.heard.put(topic, theirs)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(theirs, c.Sidecar.Partitions(topic))))), err
+}
+
+func (c *call) listPartitions(ctx context.Context) (list partitionList, _ error) {
+	query, err := c.query("topic")
+	if err != nil {
+		return list, err
+	}
+	t, err := c.target(ctx, query.Get("topic"))
+	if err != nil {
+		return list, err
+	}
+	if c.forwarded {
+		t.partitions = c.Sidecar.Partitions(t.name)
+	}
+	return partitionList{append([]string{}, t.partitions...)}, t.absent
+}
+
+// locate reads an ID, and returns the partition that it is on.
+func (t target) locate(field, text string) (partition string, _ control.Ref, _ error) {
+	id, err := typed.MessageID(text)
+	if err == nil {
+		partition, err = id.In(t.name, t.partitions)
+	}
+	if err != nil {
+		return "", control.Ref{}, invalid(field, err)
+	}
+	return partition, control.Ref{ID: id.Entry, Batch: id.Batch}, nil
+}
+
+// idOn writes an ID as the Java client would print it.
+func idOn(partition string, ref control.Ref) string {
+	_, index := names.Split(partition)
+	return typed.ID{Entry: ref.ID, Partition: index, Batch: ref.Batch}.String()
+}

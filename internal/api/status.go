@@ -1,0 +1,110 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	"tarry/internal/sidecar"
+	"tarry/internal/version"
+)
+
+// localStatus is the status of this instance and its own shards.
+func (s *server) localStatus() (status Status) {
+	if s.Sidecar != nil {
+		status.Status = s.Sidecar.Status()
+	} else {
+		status.Status = sidecar.Status{Version: version.String(), Now: s.Now().UTC(), Ready: true}
+	}
+	status.Shards, status.Levels = append([]sidecar.ShardStatus{}, status.Shards...), append([]sidecar.LevelStatus{}, status.Levels...)
+	status.Buckets, status.Topics = append([]sidecar.BucketStatus{}, status.Buckets...), append([]sidecar.TopicStatus{}, status.Topics...)
+	if s.Gateway != nil {
+		status.Gateway = new(s.Gateway.Stats())
+	}
+	return status
+}
+
+func (c *call) status(ctx context.Context) (Status, error) {
+	query, err := c.query("local")
+	if err != nil {
+		return Status{}, err
+	}
+	local, err := queryFlag(query, "local")
+	status := c.localStatus()
+	if err != nil || local || c.forwarded || c.Sidecar == nil {
+		return status, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
+	defer cancel()
+	members := c.Sidecar.Members()
+	reports := make([]sidecar.Status, len(members))
+	var asking sync.WaitGroup
+	for i, m := range members {
+		if m.ID == c.instance {
+			reports[i] = status.Status
+			continue
+		}
+		asking.Go(func() {
+			report, err := c.peer(m).Status(ctx)
+			if reports[i] = report.Status; err != nil {
+				reports[i].NotReady = err.Error()
+			}
+		})
+	}
+	asking.Wait()
+	for i, m := range members {
+		status.Instances = append(status.Instances, Instance{m.ID, m.URL, m.StartedAt, append([]int{}, m.Shards...), reports[i].NotReady})
+	}
+	status.merge(reports)
+	return status, nil
+}
+
+// merge adds the shards of other instances. Each shard is taken from one report,
+// though two may claim it while it changes hands.
+func (s *Status) merge(reports []sidecar.Status) {
+	for _, r := range reports {
+		if r.Instance != s.Instance {
+			s.Cascaded += r.Cascaded
+		}
+	}
+	for _, shard := range s.Shards {
+		if shard.Owned {
+			continue
+		}
+		i := slices.IndexFunc(reports, func(r sidecar.Status) bool {
+			return slices.ContainsFunc(r.Shards, func(theirs sidecar.ShardStatus) bool { return theirs.Shard == shard.Shard && theirs.Owned })
+		})
+		if i < 0 {
+			s.Partial = true
+			continue
+		}
+		// Every instance reports the topics that are missing.
+		s.Topics = slices.DeleteFunc(s.Topics, func(t sidecar.TopicStatus) bool { return t.Shard == shard.Shard })
+		for _, t := range reports[i].Topics {
+			if t.Shard == shard.Shard {
+				s.Topics = append(s.Topics, t)
+			}
+		}
+		for _, b := range reports[i].Buckets {
+			if b.Shard == shard.Shard {
+				s.addBucket(b)
+			}
+		}
+	}
+	slices.SortFunc(s.Topics, func(a, b sidecar.TopicStatus) int { return cmp.Compare(a.Topic, b.Topic) })
+	slices.SortFunc(s.Buckets, func(a, b sidecar.BucketStatus) int {
+		return cmp.Or(a.StartAt.Compare(b.StartAt), cmp.Compare(a.Name, b.Name))
+	})
+}
+
+func (s *Status) addBucket(b sidecar.BucketStatus) {
+	i := slices.IndexFunc(s.Levels, func(l sidecar.LevelStatus) bool { return l.Level == b.Level })
+	if i < 0 {
+		i, s.Levels = len(s.Levels), append(s.Levels, sidecar.LevelStatus{Level: b.Level})
+	}
+	s.Buckets = append(s.Buckets, b)
+	s.Levels[i].Buckets++
+	s.Levels[i].Waiting += b.Waiting
+	s.Waiting += b.Waiting
+}
