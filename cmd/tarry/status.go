@@ -2,86 +2,71 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
+	"context"
 	"fmt"
-	"io"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
-	"tarry/config"
 	"tarry/internal/api"
 )
 
 func init() { verbs = append(verbs, statusVerb) }
 
 func statusVerb() *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
-		Use:   "status",
-		Short: "Show a running sidecar's shards, levels and topics",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := config.Load(cmd.Flags(), config.Remote)
-			if err != nil {
-				return err
+	cmd := &cobra.Command{Use: "status", Short: "Show the instances, levels and topics of a running tarry"}
+	return remoteVerb(cmd, func(ctx context.Context, r remote, _ []string) error {
+		s, err := r.Status(ctx)
+		if err != nil {
+			return err
+		}
+		return r.print(s, func(t table) {
+			statusHead(t, s)
+			if len(s.Shards) > 0 {
+				statusTables(t, s)
 			}
-			status, err := api.Client{URL: "http://" + cfg.HTTP}.Status(cmd.Context())
-			if err != nil {
-				return err
-			}
-			if asJSON {
-				out := json.NewEncoder(cmd.OutOrStdout())
-				out.SetIndent("", "  ")
-				return out.Encode(status)
-			}
-			return printStatus(cmd.OutOrStdout(), status)
-		},
-	}
-	config.Flags(cmd.Flags(), config.Remote)
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	return cmd
+		})
+	})
 }
 
-func printStatus(to io.Writer, s api.Status) error {
-	w := tabwriter.NewWriter(to, 0, 0, 2, ' ', 0)
-	line := func(format string, args ...any) { _, _ = fmt.Fprintf(w, format+"\n", args...) } // Flush reports errors
+func oneLine(s string) string { return strings.Join(strings.Fields(s), " ") }
+
+func statusHead(t table, s api.Status) {
 	state := "ready"
 	if !s.Ready {
-		state = "not ready: " + s.NotReady
+		state = "not ready: " + oneLine(s.NotReady)
 	}
-	line("tarry %s is %s", s.Version, state)
+	t.row("tarry " + s.Version + " is " + state)
+	if s.Partial {
+		t.row("Some shard has no owner that answers, so the figures below are too low.")
+	}
 	if s.ClockSkewSeconds != 0 {
-		line("This machine's clock is %+.0f s from the brokers'.", s.ClockSkewSeconds)
+		t.row(fmt.Sprintf("The sidecar's clock is %+.0f s from the brokers'.", s.ClockSkewSeconds))
 	}
 	if g := s.Gateway; g != nil {
-		line("Gateway: %d connections, %d IDs restored", g.Connections, g.Restored)
-	}
-	if len(s.Shards) == 0 {
-		return w.Flush()
-	}
-	line("\nSHARD\tOWNER")
-	for _, shard := range s.Shards {
-		owner := cmp.Or(shard.Owner, "none")
-		if shard.Owned {
-			owner += " (this instance)"
-		}
-		line("%d\t%s", shard.Shard, owner)
-	}
-	line("\nLEVEL\tBUCKETS\tWAITING")
-	for _, l := range s.Levels {
-		line("%s\t%d\t%d", l.Level, l.Buckets, l.Waiting)
-	}
-	line("\nTOPIC\tSTATE\tWAITING\tFILED\tREWRITTEN\tNOTE")
-	for _, t := range s.Topics {
-		note := strings.Join(strings.Fields(cmp.Or(t.Blocked, t.Detail)), " ")
-		line("%s\t%s\t%d\t%d\t%d\t%s", t.Topic, t.State, t.Waiting, t.Filed, t.Rewritten, note)
+		t.row(fmt.Sprintf("Gateway: %d connections, %d IDs restored", g.Connections, g.Restored))
 	}
 	for _, b := range s.Buckets {
 		if b.Damaged {
-			line("\nBucket %s has a damaged block, and is kept with %d messages.", b.Name, b.Waiting)
+			t.row(fmt.Sprintf("Bucket %s has a damaged block, and is kept with %d messages.", b.Name, b.Waiting))
 		}
 	}
-	return w.Flush()
+}
+
+func statusTables(t table, s api.Status) {
+	t.row()
+	t.row("INSTANCE", "URL", "SHARDS", "NOTE")
+	for _, in := range s.Instances {
+		t.row(in.ID, in.URL, cmp.Or(strings.Trim(fmt.Sprint(in.Shards), "[]"), "standby"), cmp.Or(oneLine(in.Problem), "-"))
+	}
+	t.row()
+	t.row("LEVEL", "BUCKETS", "WAITING")
+	for _, l := range s.Levels {
+		t.row(l.Level, l.Buckets, l.Waiting)
+	}
+	t.row()
+	t.row("TOPIC", "STATE", "WAITING", "OVERDUE", "FILED", "REWRITTEN", "CANCELLED", "NOTE")
+	for _, p := range s.Topics {
+		t.row(p.Topic, p.State, p.Waiting, p.Overdue, p.Filed, p.Rewritten, p.Cancelled, cmp.Or(oneLine(cmp.Or(p.Blocked, p.Detail)), "-"))
+	}
 }
