@@ -55,7 +55,9 @@ func servingTLS(certFile, keyFile string, log *zap.Logger) (*tls.Config, error) 
 	return &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		reload.Do(func() {
 			if err := load(); err != nil {
-				complain.Do(func() { log.Warn("gateway-tls-cert cannot be loaded, so the last one stays in use", zap.Error(err)) })
+				complain.Do(func() {
+					log.Warn("a certificate cannot be loaded, so the last one stays in use", zap.String("file", certFile), zap.Error(err))
+				})
 			}
 		})
 		return current.Load(), nil

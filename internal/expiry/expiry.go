@@ -84,7 +84,7 @@ func Start(metadata []byte) time.Time {
 	if err != nil || head.Chunk || bytes.HasPrefix(head.Producer, []byte(producerPrefix)) {
 		return time.Time{}
 	}
-	if copies.IsCopy(head.Producer) {
+	if bytes.HasPrefix(head.Producer, []byte("tarry-")) { // a copy, routed or not
 		text, _ := wire.FindProperty(metadata, copies.PropertyPublishTime)
 		if original, err := strconv.ParseInt(string(text), 10, 64); err == nil {
 			head.PublishTime = original

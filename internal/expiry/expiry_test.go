@@ -55,6 +55,7 @@ func TestWhenAMessageExpires(t *testing.T) {
 		"due before it's sent": {0, delayed(message("5s"), -time.Hour), 5 * time.Second},
 		"a copy":               {0, copyOf(t, delayed(message("5s"), time.Hour)), time.Hour + 5*time.Second},
 		"a copy with no delay": {time.Minute, copyOf(t, message()), time.Minute},
+		"routed, late":         {time.Minute, wire.AppendText(copyOf(t, delayed(message(), time.Hour)), wire.FieldProducerName, "tarry-route-1"), time.Hour + time.Minute},
 		"a whole batch":        {time.Minute, wire.AppendInt(message("5s"), wire.FieldBatchSize, 2), time.Minute},
 		"a chunk":              {time.Minute, wire.AppendInt(message("5s"), wire.FieldChunks, 2), never},
 		"due at the end":       {time.Minute, wire.AppendInt(message(), wire.FieldDeliverAt, 1<<63-1), never},
