@@ -38,16 +38,26 @@ func BenchmarkGateway(b *testing.B) {
 			fill(tp, kind == "copies")
 			restored := g.Stats().Restored
 			compareThroughput(b, urls, func(url string) time.Duration { return timeConsuming(b, tp, url) })
-			require.Equal(b, kind == "copies", g.Stats().Restored-restored >= benchRounds*benchMessages)
+			require.Equal(b, kind == "copies", g.Stats().Restored-restored >= int64(benchRounds*benchMessages()))
 		})
 	}
 	b.Run("latency", func(b *testing.B) { benchmarkLatency(b, broker, urls) })
 }
 
+// sized is n, or under -short just enough to show that the benchmark runs.
+func sized(n int) int {
+	if testing.Short() {
+		return n / 100
+	}
+	return n
+}
+
+// benchMessages is a round, unbatched: the most frames for the bytes.
+func benchMessages() int { return sized(30_000) }
+
 const (
-	benchMessages = 30_000 // a round, unbatched: the most frames for the bytes
-	benchRounds   = 9
-	benchPayload  = 100
+	benchRounds  = 9
+	benchPayload = 100
 )
 
 // compareThroughput takes turns between the direct URL and the gateway's, after
@@ -59,7 +69,7 @@ func compareThroughput(b *testing.B, urls [2]string, round func(url string) time
 	for i := range warmUp + benchRounds {
 		var rate [2]float64
 		for _, way := range []int{i % 2, 1 - i%2} {
-			rate[way] = benchMessages / round(urls[way]).Seconds()
+			rate[way] = float64(benchMessages()) / round(urls[way]).Seconds()
 		}
 		if i >= warmUp {
 			rates[0], rates[1], ratios = append(rates[0], rate[0]), append(rates[1], rate[1]), append(ratios, rate[1]/rate[0])
@@ -83,7 +93,7 @@ func timeProducing(b *testing.B, tp *topic, url string) time.Duration {
 	producer, err := client.CreateProducer(pulsar.ProducerOptions{Topic: tp.name, DisableBatching: true})
 	require.NoError(b, err)
 	payload, startAt := make([]byte, benchPayload), time.Now()
-	for range benchMessages {
+	for range benchMessages() {
 		producer.SendAsync(b.Context(), &pulsar.ProducerMessage{Payload: payload}, func(_ pulsar.MessageID, _ *pulsar.ProducerMessage, err error) {
 			if err != nil {
 				b.Error(err)
@@ -98,7 +108,7 @@ func timeProducing(b *testing.B, tp *topic, url string) time.Duration {
 func fill(tp *topic, copies bool) {
 	require.NoError(tp.t, tp.admin.Subscriptions().Create(topicName(tp.t, tp.name), "keep", utils.Earliest))
 	o := newOriginal(tp.t, string(make([]byte, benchPayload)))
-	entries := make([]wire.Outgoing, benchMessages)
+	entries := make([]wire.Outgoing, benchMessages())
 	for i := range entries {
 		o.id.Entry = int64(i) // in ledger 0, before any topic's
 		if entries[i] = (wire.Outgoing{Payload: o.Payload}); copies {
@@ -121,7 +131,7 @@ func timeConsuming(b *testing.B, tp *topic, url string) time.Duration {
 	})
 	require.NoError(b, err)
 	startAt := time.Now()
-	for range benchMessages {
+	for range benchMessages() {
 		m, err := consumer.Receive(ctx)
 		if err == nil {
 			err = consumer.Ack(m)
@@ -138,7 +148,7 @@ func timeConsuming(b *testing.B, tp *topic, url string) time.Duration {
 // benchmarkLatency times one copy at a time from send to receipt. Both ways get
 // the same producer, straight at the broker, and take turns message by message.
 func benchmarkLatency(b *testing.B, broker *localbroker.Broker, urls [2]string) {
-	const warmUp, samples = 2_000, 8_000
+	warmUp, samples := sized(2_000), sized(8_000)
 	var topics [2]*topic
 	var consumers [2]pulsar.Consumer
 	for way, url := range urls {
