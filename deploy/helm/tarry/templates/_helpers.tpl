@@ -1,0 +1,34 @@
+{{- define "tarry.name" -}}
+{{- ternary .Release.Name (printf "%s-tarry" .Release.Name) (contains "tarry" .Release.Name) | trunc 55 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "tarry.labels" -}}
+app.kubernetes.io/name: tarry
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{/* The config file: the user's settings, and the files of each Secret that is named. */}}
+{{- define "tarry.config" -}}
+{{- $_ := required "secrets.httpTokens must name a Secret: tarry serves HTTP beyond loopback only with tokens" .Values.secrets.httpTokens }}
+{{- if not (or .Values.config.topics .Values.config.topic .Values.config.namespaces .Values.config.namespace .Values.config.routes) }}
+{{- fail "nothing to serve: set config.topics or config.namespaces" }}
+{{- end }}
+{{- $files := dict
+  "httpTokens" (dict "http-tokens-file" "tokens")
+  "pulsarToken" (dict "auth-token-file" "token")
+  "pulsarOAuth2" (dict "oauth2-credentials" "credentials.json")
+  "pulsarCA" (dict "tls-ca" "ca.crt")
+  "pulsarCertificate" (dict "tls-cert" "tls.crt" "tls-key" "tls.key")
+  "gatewayCertificate" (dict "gateway-tls-cert" "tls.crt" "gateway-tls-key" "tls.key") }}
+{{- $config := deepCopy .Values.config }}
+{{- range $name, $secret := .Values.secrets }}
+{{- if not (hasKey $files $name) }}
+{{- fail (printf "secrets.%s is not one of %s" $name (keys $files | sortAlpha | join ", ")) }}
+{{- else if $secret }}
+{{- range $key, $file := get $files $name }}
+{{- $_ := set $config $key (printf "/run/secrets/tarry/%s/%s" (lower $name) $file) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- toYaml $config }}
+{{- end }}

@@ -1,0 +1,60 @@
+# A config file for tarry: tarry run --config tarry.yaml
+#
+# Each key is also a flag (--service-url) and a variable (TARRY_SERVICE_URL), which
+# beat this file. A line that starts with # and no space is a setting to turn on.
+# docs/configuration.md has them all.
+
+# The cluster. Several hosts take commas: pulsar://h1:6650,h2:6650
+service-url: pulsar://127.0.0.1:6650
+admin-url: http://127.0.0.1:8080
+
+# On a secured cluster, give credentials, or Pulsar's own client.conf.
+# docs/security.md has OAuth2, client certificates and the grants.
+#auth-token-file: /etc/tarry/token
+#tls-ca: /etc/tarry/ca.pem
+#client-conf: /etc/tarry/client.conf
+
+# The topics to serve. Each of their subscriptions must be Shared.
+topics:
+  - persistent://public/default/orders
+# Messages here expire after an hour, and go to another topic.
+#  - name: public/default/reminders
+#    ttl: 1h
+#    dead-letter: public/default/reminders-expired
+
+# Or whole namespaces. Patterns are regular expressions.
+#namespaces: [shop/eu]
+#exclude: ['tmp-.*']
+
+# Subscriptions to take as Shared while they have had no consumer.
+#shared-subscriptions: [billing]
+
+# What is sent to one topic arrives on another, later, for subscriptions of any type.
+#routes:
+#  - from: public/default/later
+#    to: public/default/jobs
+#    delay: 30m
+
+# The index holds the payloads of waiting messages. Its levels and shards are
+# fixed when it is made. Instances beyond the number of shards stand by.
+index-namespace: tarry/index
+levels: [1m, 1h, 24h, 720h]
+shards: 1
+
+# A message goes back to the broker this long before it is due, so a shorter
+# outage of tarry is invisible.
+lead: 10s
+
+# What is kept here can be rebuilt. Each instance needs its own.
+#data-dir: /var/lib/tarry
+
+# The API, the page, /metrics, /healthz and /readyz. Beyond loopback it needs a
+# file of tokens, as lines of NAME ROLE TOKEN.
+http: 127.0.0.1:7650
+#http-tokens-file: /etc/tarry/http-tokens
+
+# Consumers that connect here see each message under the ID that its producer got.
+#gateway: 127.0.0.1:7651
+
+log-level: info
+log-json: false
