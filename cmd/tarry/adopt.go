@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -34,6 +35,10 @@ func adoptVerb() *cobra.Command {
 		if request.DryRun {
 			verb = "Would adopt"
 		}
-		return r.print(p, func(t table) { t.row(fmt.Sprintf("%s %d messages, of %d entries read.", verb, p.Filed, p.Read)) })
+		err = r.print(p, func(t table) { t.row(fmt.Sprintf("%s %d messages, of %d entries read.", verb, p.Filed, p.Read)) })
+		if err == nil && len(p.Problems) > 0 {
+			return unmet("%s", strings.Join(p.Problems, "\n"))
+		}
+		return err
 	})
 }

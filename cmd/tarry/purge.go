@@ -71,5 +71,5 @@ func (r remote) agree(ctx context.Context, question string) error {
 		}
 	case <-ctx.Done():
 	}
-	return unmet("nothing was purged; answer y, or give --yes")
+	return unmet("nothing was changed; answer y, or give --yes")
 }

@@ -159,6 +159,9 @@ func (c *call) reschedule(ctx context.Context) (result Result, _ error) {
 	if err != nil {
 		return result, err
 	}
+	if now := c.Now().UTC().Truncate(time.Millisecond); dueAt.Before(now) {
+		dueAt = now
+	}
 	if err = t.absent; err == nil {
 		result, err = atOwner(ctx, c, partition, func(owned control.Partitions) (Result, error) {
 			answer, err := owned.Reschedule(ctx, partition, ref, dueAt)

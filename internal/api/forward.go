@@ -78,8 +78,8 @@ func forward[T any](ctx context.Context, c *call, partition string, owner shard.
 	return answer, err
 }
 
-// each calls do for every partition, in parallel, and lets all of them finish. A
-// partition that is not served gives the zero T, and is an error only if all are so.
+// each calls do for every partition, in parallel, and lets all of them finish. That
+// a partition is not served is an error only if none is.
 func each[T any](partitions []string, do func(partition string) (T, error)) ([]T, error) {
 	answers, errs := make([]T, len(partitions)), make([]error, len(partitions))
 	var g errgroup.Group

@@ -345,7 +345,7 @@ components:
               read: {type: integer, description: Entries that an adoption has read.}
               filed: {type: integer, description: Messages that an adoption has filed.}
               remaining: {type: integer, description: Messages that a drain still holds.}
-              problems: {type: array, items: {type: string}, description: What holds it up just now.}
+              problems: {type: array, items: {type: string}, description: "What holds it up just now, and the partitions that are left out."}
   schemas:
     Severity: {type: string, enum: [ok, note, unknown, warning, error]}
     Counts: {type: object, additionalProperties: {type: integer}}

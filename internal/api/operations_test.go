@@ -189,6 +189,13 @@ func TestProgressIsSummedAndFollowingIsNotLogged(t *testing.T) {
 	p, err := c.Drain(t.Context(), DrainRequest{"orders"})
 	require.NoError(t, err)
 	assert.Equal(t, Progress{Remaining: 5, Problems: []string{orders + "-partition-3: the quota is full"}}, p)
+
+	g.edit(func() { g.faults[names.Partition(orders, 3)] = control.ErrNotServed })
+	p, err = c.Adopt(t.Context(), AdoptRequest{Topic: "orders"})
+	require.NoError(t, err)
+	assert.True(t, p.Done)
+	require.Len(t, p.Problems, 1)
+	assert.Contains(t, p.Problems[0], "partition-3 is left out")
 }
 
 func TestBadRequestsNameTheCauseAndChangeNothing(t *testing.T) {

@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -83,7 +84,7 @@ func (c *call) job(ctx context.Context, action, topic string,
 	if err = cmp.Or(err, t.absent); err != nil {
 		return Progress{}, err
 	}
-	parts, err := each(t.partitions, func(partition string) (*Progress, error) {
+	parts, err := each(t.partitions, func(partition string) (Progress, error) {
 		part, err := atOwner(ctx, c, partition, func(owned control.Partitions) (Progress, error) {
 			p, err := here(owned, partition)
 			part := Progress{Done: p.Done, Read: p.Read, Filed: p.Filed, Remaining: p.Remaining}
@@ -92,16 +93,14 @@ func (c *call) job(ctx context.Context, action, topic string,
 			}
 			return part, err
 		}, func(ctx context.Context, owner Client) (Progress, error) { return there(ctx, owner, partition) })
-		if err != nil {
-			return nil, err
+		if errors.Is(err, control.ErrNotServed) {
+			part = Progress{Done: true, Problems: []string{partition + " is left out: " + err.Error()}}
 		}
-		return &part, nil
+		return part, err
 	})
 	sum := Progress{Done: err == nil}
 	for _, p := range parts {
-		if p != nil {
-			sum = Progress{sum.Done && p.Done, sum.Read + p.Read, sum.Filed + p.Filed, sum.Remaining + p.Remaining, append(sum.Problems, p.Problems...)}
-		}
+		sum = Progress{sum.Done && p.Done, sum.Read + p.Read, sum.Filed + p.Filed, sum.Remaining + p.Remaining, append(sum.Problems, p.Problems...)}
 	}
 	if action != "" && c.jobs.news(t.name, action+" by "+c.grant.Name, sum.Done) {
 		c.audit(action, t.name, err, zap.Bool("done", sum.Done))
