@@ -102,6 +102,9 @@ func (r *rig) attribute() {
 	for f, n := range counts {
 		r.set(f, float64(n))
 	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.result.Figures, figSecondEntry.key) // which these divide up
 }
 
 func (r *rig) describe(h trial.History) string {

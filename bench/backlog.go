@@ -36,7 +36,7 @@ func (r *rig) settle(ctx context.Context) (by time.Time, _ error) {
 	} else if err != nil {
 		return by, err
 	}
-	return by, r.rest(ctx, pollEvery)
+	return by, r.rest(ctx, sampleEvery)
 }
 
 func (r *rig) backlog(ctx context.Context) error {

@@ -20,6 +20,8 @@ import (
 const (
 	sampleEvery   = time.Second
 	memoryEvery   = 250 * time.Millisecond
+	idleFactor    = 30
+	longestPause  = 10 * time.Second
 	progressEvery = 5 * time.Second
 	// Profiles are taken in pieces, so that a kill loses only the last.
 	profileQuery = "?seconds=5"
@@ -30,10 +32,14 @@ type point [2]float64
 
 func (r *rig) elapsed() float64 { return time.Since(r.result.StartedAt).Seconds() }
 
+// every calls do after each pause, which grows to keep do to a small share of the
+// time: a topic's stats cost the broker a walk of its whole delay index.
 func (r *rig) every(ctx context.Context, d time.Duration, do func()) {
 	r.workers.Go(func() {
-		for retry.Sleep(ctx, d) == nil {
+		for pause := d; retry.Sleep(ctx, pause) == nil; {
+			startedAt := time.Now()
 			do()
+			pause = min(max(d, idleFactor*time.Since(startedAt)), longestPause)
 		}
 	})
 }
