@@ -208,10 +208,11 @@ func (r *rig) receive(ctx context.Context, c cluster.Consumer, subscription int)
 
 func delivery(m wire.Message, now time.Time) trial.Delivery {
 	d := trial.Delivery{ID: m.ID, Entry: m.ID, At: now, Payload: m.Payload}
-	if !copies.IsCopy(m.Producer) {
+	original, _, isCopy := copies.Original(m.Metadata)
+	if !isCopy {
 		return d
 	}
-	d.ID, _ = copies.OriginalID(m.Metadata) // without one, the checker finds the ID wrong
+	d.ID = original
 	for f := range wire.SoundFields(m.Metadata) {
 		if f.Number == wire.FieldPublishTime {
 			d.CopiedAt = time.UnixMilli(int64(f.Int))
