@@ -2,6 +2,7 @@ package delivery_test
 
 import (
 	"context"
+	"flag"
 	"os"
 	"path/filepath"
 	"strings"
@@ -27,7 +28,10 @@ const (
 	far = sidecartest.Near + 13*time.Second
 )
 
-func TestMain(m *testing.M) { brokertest.Main(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "8") // these tests mostly wait
+	brokertest.Main(m)
+}
 
 // A rig is a namespace, a stock client and a sidecar.
 type rig struct {

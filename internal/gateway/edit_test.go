@@ -29,7 +29,7 @@ type offline struct {
 
 func newOffline(t testing.TB, limit int) offline {
 	r := newRelay(New(Config{MaxMappedIDs: limit}, zap.NewNop()))
-	r.hello, r.spawn = new(pb.Connect), func(func() error) {}
+	r.hello, r.client, r.spawn = new(pb.Connect), &link{limit: wire.DefaultMaxMessageSize}, func(func() error) {}
 	r.subscribed(&pb.Subscribe{ConsumerId: new(uint64(1)), Type: pb.Subscribe_Shared.Enum(), Topic: new("t")})
 	r.redirected = func(request, *pb.LookupResponse) {}
 	return offline{t, r}
@@ -239,6 +239,7 @@ func framesIn(b []byte) iter.Seq[wire.Frame] {
 // and the same bytes unless they are of a kind that the gateway edits.
 func FuzzEditing(f *testing.F) {
 	f.Add(messageFrame(f, at(9), at(1)), encode(ackOf(at(1), 5)))
+	f.Add(batchFrame(at(9), []bool{true, false}), encode(ackOf(wire.ID{Ledger: viewLedger}, 1)))
 	f.Add(slices.Concat(messageFrame(f, at(2), at(2)), messageFrame(f, at(8), at(2))), encode(nackOf(at(2))))
 	f.Add(encode(&pb.Command{Type: pb.Command_LOOKUP_RESPONSE.Enum(), LookupResponse: &pb.LookupResponse{Kind: pb.LookupResponse_Connect.Enum(), BrokerUrl: new("pulsar://b")}}),
 		encode(&pb.Command{Type: pb.Command_LOOKUP.Enum(), Lookup: &pb.Lookup{ListenerName: new("l")}}))
@@ -258,7 +259,7 @@ func FuzzEditing(f *testing.F) {
 			out, err := o.editAll(nil, in, edit)
 			require.Equal(t, before, in)
 			if err != nil {
-				require.ErrorIs(t, err, wire.ErrMalformed)
+				require.True(t, errors.Is(err, wire.ErrMalformed) || errors.Is(err, errTooManyViews), "%v", err)
 				return
 			}
 			whole, err = wholeFrames(out, len(out), true)

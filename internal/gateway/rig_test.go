@@ -3,6 +3,7 @@ package gateway_test
 import (
 	"bufio"
 	"context"
+	"flag"
 	"io"
 	"net"
 	"os"
@@ -24,7 +25,10 @@ import (
 // patience bounds every wait for something that must happen.
 const patience = 45 * time.Second
 
-func TestMain(m *testing.M) { brokertest.Main(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "8") // these tests mostly wait
+	brokertest.Main(m)
+}
 
 func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math"
 
@@ -20,7 +21,11 @@ import (
 // is high because a client that has sought drops the IDs below its position.
 const viewLedger = 1 << 62
 
-var viewMark = wire.AppendInt(nil, fieldLedger, viewLedger)
+var (
+	viewMark = wire.AppendInt(nil, fieldLedger, viewLedger)
+
+	errTooManyViews = errors.New("too many partly expired batches are unacknowledged")
+)
 
 // A view is a smaller batch, of the messages in an entry that have not expired.
 //
@@ -65,7 +70,7 @@ func (r *relay) showSurvivors(dst []byte, c *consumer, a arrival, m *remains, pa
 	cmd.Message.ProtoReflect().SetUnknown(unknown)
 	if !c.transient {
 		if len(c.views) >= r.config.MaxMappedIDs {
-			return dst, fmt.Errorf("more than %d partly expired batches are unacknowledged", r.config.MaxMappedIDs)
+			return dst, fmt.Errorf("%w: the limit is %d", errTooManyViews, r.config.MaxMappedIDs)
 		}
 		if c.views == nil {
 			c.views = map[int64]*view{}
