@@ -101,6 +101,13 @@ func (g *Gate) Last(topic string) (v View) {
 	return v
 }
 
+// Forget drops what is known of a partition that has been deleted.
+func (g *Gate) Forget(topic string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	delete(g.partitions, topic)
+}
+
 // Look returns a View that is at most maxAge old, and remembers the types in it.
 func (g *Gate) Look(ctx context.Context, topic string, maxAge time.Duration) (View, error) {
 	var v View

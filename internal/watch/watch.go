@@ -179,6 +179,7 @@ func (w *Watcher) watch(ctx context.Context, p *partition) {
 			return err
 		})
 		if gone {
+			w.gate.Forget(p.topic)
 			w.mu.Lock()
 			delete(w.partitions, p.topic)
 			w.mu.Unlock()

@@ -5,8 +5,8 @@ import org.apache.pulsar.client.api.PulsarClient;
 import org.apache.pulsar.client.api.transaction.Transaction;
 
 /**
- * Sends ten delayed messages in each of three transactions: one committed, one aborted, and one
- * left open until standard input ends, and then aborted. Each payload names its transaction's fate.
+ * Sends ten delayed messages in each of four transactions: aborted, committed, left open until
+ * standard input ends and then aborted, and aborted. Each payload names its transaction's fate.
  * Arguments: service URL, topic, delay in seconds.
  */
 public final class Transactions {
@@ -21,6 +21,7 @@ public final class Transactions {
       Transaction open = send(client, producer, "open", delay);
       System.in.readAllBytes();
       open.abort().get();
+      send(client, producer, "aborted", delay).abort().get();
     }
   }
 
