@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/apache/pulsar-client-go/pulsar/log"
@@ -20,6 +21,8 @@ func Client(t testing.TB, b *localbroker.Broker) pulsar.Client {
 	client, err := pulsar.NewClient(pulsar.ClientOptions{
 		URL:    b.ServiceURL(),
 		Logger: log.DefaultNopLogger(),
+		// A broker that has just started on a busy machine can be this slow.
+		OperationTimeout: 2 * time.Minute,
 	})
 	require.NoError(t, err)
 	t.Cleanup(client.Close)

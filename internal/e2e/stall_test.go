@@ -124,7 +124,7 @@ func TestRow24ScrapesDoNotTouchTheIndex(t *testing.T) {
 		assert.Equal(c, last, before)
 	})
 	for range 100 {
-		require.EqualValues(t, 3000, e.metric(tarry.URL(), "tarry_waiting(?:_messages)?"))
+		require.EqualValues(t, 3000, e.metric(tarry.URL(), "tarry_waiting_messages"))
 	}
 	require.Equal(t, before, touches())
 
