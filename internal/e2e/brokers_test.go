@@ -47,14 +47,15 @@ func testRestarts(t *testing.T, factory string) {
 	e := newOwnEnv(t, localbroker.Options{Settings: map[string]string{
 		"delayedDeliveryTrackerFactoryClassName": "org.apache.pulsar.broker.delayed." + factory + "DelayedDeliveryTrackerFactory",
 	}}, 2)
-	t.Parallel()
 	in := e.reconnecting("billing")
 	tarry := e.start("--lead", "5s")
+	t.Parallel()
 	const n, delay = 300, 50 * time.Second
 	dueAt := time.Now().Add(delay)
 	e.send(n, spread(n, delay, delay+20*time.Second))
 	e.sender.Close()
 	e.awaitWaiting(tarry, n)
+	e.awaitClaimed()
 	require.NoError(t, e.broker.Restart(t.Context()))
 	time.Sleep(time.Until(dueAt.Add(-3 * time.Second))) // the first copies are with the broker
 	require.NoError(t, e.broker.Restart(t.Context()))
@@ -70,15 +71,16 @@ func testTwoBrokers(t *testing.T) {
 	doomed, err := e.broker.Join(t.Context(), localbroker.Options{Quick: true})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, doomed.Stop()) })
-	t.Parallel()
 	// The doomed broker comes first, so that tarry has to turn to the other.
 	both := func(a, b string) string { return a + "," + b[strings.Index(b, "://")+3:] }
 	in := e.reconnecting("billing")
 	tarry := e.start("--shards", "2", "--service-url", both(doomed.ServiceURL(), e.broker.ServiceURL()), "--admin-url", both(doomed.AdminURL(), e.broker.AdminURL()))
+	t.Parallel()
 	const n = 800
 	e.send(n, spread(n, far+15*time.Second, far+55*time.Second))
 	e.sender.Close()
 	e.awaitWaiting(tarry, n)
+	e.awaitClaimed()
 
 	moveTo := func(b *localbroker.Broker, topic string) {
 		e.eventually(func(c *assert.CollectT) {
@@ -111,7 +113,6 @@ func testTwoClusters(t *testing.T) {
 	e := newOwnEnv(t, localbroker.Options{}, -1)
 	const remoteName = "remote"
 	b := brokertest.Own(t, localbroker.Options{Settings: map[string]string{"clusterName": remoteName}})
-	t.Parallel()
 	remote := &env{TB: t, broker: b, client: brokertest.Client(t, b), topic: e.topic, sent: e.sent}
 	clusters := []string{localbroker.Cluster, remoteName}
 	tenant, _, _ := strings.Cut(e.namespace, "/")
@@ -124,6 +125,7 @@ func testTwoClusters(t *testing.T) {
 	there, here := remote.shared("billing"), e.shared("billing")
 	e.serveNamespace()
 	tarry := e.start("--index-namespace", "tarry/index")
+	t.Parallel()
 	e.send(50, after(far))
 
 	require.Equal(t, 50, here.wantAll())
