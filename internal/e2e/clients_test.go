@@ -68,7 +68,7 @@ func TestRow11OnlyCommittedMessagesArrive(t *testing.T) {
 // Nothing is aborted here, because the broker delivers what Go's client aborts.
 func TestScanWaitsForOpenTransactionsAndEndsAtMarkers(t *testing.T) {
 	e := newEnv(t, 0)
-	e.shared("billing")
+	e.call("PUT", e.topic+"/subscription/keep", nil) // so that nothing is trimmed
 	e.client = e.newClient(pulsar.ClientOptions{URL: e.broker.ServiceURL(), EnableTransaction: true})
 	p := e.producer(pulsar.ProducerOptions{})
 	begin := func(payload string) pulsar.Transaction {
