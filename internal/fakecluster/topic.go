@@ -188,7 +188,7 @@ func (s *subscription) rollBack() {
 func (s *subscription) ack(ids []wire.ID, through wire.ID) {
 	end := s.topic.end()
 	if through.After(end) || slices.ContainsFunc(ids, func(id wire.ID) bool { return id.After(end) }) {
-		return // one ID past the end voids them all
+		return // a broker voids an ID past the end and those that follow it; the fake, all
 	}
 	s.flush()
 	for _, id := range ids {
@@ -259,6 +259,9 @@ func (s *subscription) stats() cluster.SubscriptionStats {
 	stats := cluster.SubscriptionStats{Type: cluster.TypeUnknown, Durable: s.durable}
 	if s.kind != nil {
 		stats.Type = s.kind.String()
+	}
+	if slices.ContainsFunc(s.consumers, (*consumer).active) {
+		s.scan()
 	}
 	inHole := true
 	for _, m := range s.topic.after(s.acked.through) {

@@ -120,10 +120,13 @@ func (in *Instance) supervise(life context.Context) error {
 		p := in.current()
 		err := p.sidecar.Run(p.life)
 		p.end()
-		assert.NoError(in.world.T, p.store.Close())
 		in.mu.Lock()
 		crashed, downFor := p.crashed, p.downFor
+		if !crashed {
+			in.err = err
+		}
 		in.mu.Unlock()
+		assert.NoError(in.world.T, p.store.Close())
 		if !crashed {
 			in.log.Info("exited", zap.Error(err))
 			return err
