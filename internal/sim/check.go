@@ -13,6 +13,7 @@ import (
 	"tarry/internal/copies"
 	"tarry/internal/fakecluster"
 	"tarry/internal/names"
+	"tarry/internal/route"
 	"tarry/internal/wire"
 )
 
@@ -62,7 +63,7 @@ type Arrival struct {
 }
 
 // IsCopy reports whether tarry wrote the message.
-func (a Arrival) IsCopy() bool { return copies.IsCopy(a.Producer) }
+func (a Arrival) IsCopy() bool { return copies.IsCopy(a.Producer) || route.Wrote(a.Producer) }
 
 // Draft is a message to send.
 type Draft struct {
@@ -194,7 +195,7 @@ func (r *Report) judge(m *Message, subscription string, arrivals []Arrival, late
 		if carried >= 0 {
 			due = dues[carried]
 		}
-		original, _ := copies.OriginalID(a.Metadata)
+		original, _, _ := copies.Original(a.Metadata)
 		switch {
 		case m.Want == Never:
 			note(&r.Wrong, "wrong", "it arrived at %s, and should not have", stamp(a.At))
