@@ -11,13 +11,16 @@ import (
 	"tarry/internal/wire/pb"
 )
 
-const destination = "persistent://public/default/ready"
+const (
+	source      = "persistent://public/default/inbox"
+	destination = "persistent://public/default/ready"
+)
 
-var routed = sim.Options{Subscriptions: []string{}, Args: []string{"--route", "from=public/default/inbox,to=" + destination}}
+var routed = sim.Options{Subscriptions: []string{}, Args: []string{"--route", "from=" + source + ",to=" + destination}}
 
 // startRoute returns a function that sends through the route.
 func startRoute(w *sim.World, args ...string) (*sim.Instance, func(after time.Duration)) {
-	inbox := w.Cluster.Create("persistent://public/default/inbox", 0)[0]
+	inbox := w.Cluster.Create(source, 0)[0]
 	w.Cluster.Create(destination, 0)
 	w.Consume(destination, "a", pb.Subscribe_Exclusive)
 	return w.Start(args...), func(after time.Duration) { w.SendDraft(sim.Draft{Partition: inbox, After: after}).To = destination }

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -68,8 +69,8 @@ type Plan struct {
 	Injuries []Injury
 	// At, if set, chooses the calls to injure.
 	At func(fakecluster.Call) bool
-	// Runs is about how many runs to make, evenly spread, unless TARRY_TEST_SLOW
-	// is set, which makes them all. 0 is 100.
+	// Runs is the most runs to make, evenly spread; 0 is 100. TARRY_TEST_SLOW
+	// makes it ten times as many.
 	Runs int
 }
 
@@ -158,11 +159,11 @@ func (p Plan) trials(counts map[fakecluster.Call]int) (all []trial) {
 			}
 		}
 	}
-	runs := p.Runs
-	if runs == 0 {
-		runs = 100
+	runs := cmp.Or(p.Runs, 100)
+	if os.Getenv("TARRY_TEST_SLOW") != "" {
+		runs *= 10
 	}
-	if os.Getenv("TARRY_TEST_SLOW") != "" || len(all) <= runs {
+	if len(all) <= runs {
 		return all
 	}
 	some := make([]trial, runs)
