@@ -1,0 +1,129 @@
+package store_test
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"tarry/internal/store"
+	"tarry/internal/wire"
+	"tarry/topics"
+)
+
+const fieldPartitionKey = 6
+
+func newLookups(t *testing.T) (*store.Store, *store.Lookups) {
+	s, err := store.Open("")
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, s.Close()) })
+	return s, s.NewLookups()
+}
+
+func keyed(key string, publishedAt int64) []byte {
+	return wire.AppendText(wire.PlainMetadata("app", 0, time.UnixMilli(publishedAt)), fieldPartitionKey, key)
+}
+
+func put(t *testing.T, l *store.Lookups, topic string, traces ...store.Trace) {
+	require.NoError(t, l.Put(topic, len(traces), func(i int) store.Trace { return traces[i] }))
+}
+
+func TestTheLatestTraceWinsInWhateverOrderTheyArePut(t *testing.T) {
+	_, l := newLookups(t)
+	life := []store.Trace{
+		{Fate: store.Left}, {Fate: store.Waiting}, {Fate: store.Superseded}, {Fate: store.Superseded, Over: true},
+		{Key: topics.Key{Generation: 1}, Fate: store.Waiting}, {Key: topics.Key{Generation: 1}, Fate: store.Cancelled},
+		{Key: topics.Key{Generation: 1}, Fate: store.Cancelled, Over: true},
+	}
+	random := rand.New(rand.NewPCG(0, 0))
+	for entry := range int64(200) {
+		id, latest := wire.ID{Ledger: 1, Entry: entry}, 0
+		for _, i := range random.Perm(len(life)) {
+			trace := life[i]
+			trace.ID, latest = id, max(latest, i)
+			put(t, l, "t", trace)
+			got, err := l.Get("t", id, 0)
+			require.NoError(t, err)
+			require.Equal(t, []any{life[latest].Fate, life[latest].Generation}, []any{got.Fate, got.Generation})
+		}
+	}
+}
+
+func TestLookupsKeepKeysTopicsAndShardsApart(t *testing.T) {
+	s, l := newLookups(t)
+	trace := func(entry int64, key string) store.Trace {
+		return store.Trace{Key: topics.Key{ID: wire.ID{Ledger: 1, Entry: entry}}, Fate: store.Waiting, Metadata: keyed(key, 1)}
+	}
+	entries := func(traces []store.Trace, err error) (entries []int64) {
+		require.NoError(t, err)
+		for _, trace := range traces {
+			entries = append(entries, trace.ID.Entry)
+		}
+		return entries
+	}
+	other := s.NewLookups()
+	put(t, l, "t", trace(300, "k"), trace(2, "kk"), trace(1, "k"))
+	put(t, l, "u", trace(4, "k"))
+	put(t, other, "t", trace(5, "k"))
+	require.Equal(t, []int64{1, 300}, entries(l.WithKey("t", "k")))
+	var all []store.Trace
+	err := l.Each("t", func(trace store.Trace) bool { all = append(all, trace); return true })
+	require.Equal(t, []int64{1, 2, 300}, entries(all, err))
+
+	require.NoError(t, l.Drop())
+	require.Empty(t, entries(l.WithKey("t", "k")))
+	require.Equal(t, []int64{5}, entries(other.WithKey("t", "k")))
+}
+
+func TestOnlyWhatNoLongerWaitsIsForgotten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, l := newLookups(t)
+		copyID := wire.ID{Ledger: 8, Entry: 9}
+		put(t, l, "t", store.Trace{Fate: store.Waiting},
+			store.Trace{Key: topics.Key{Item: 1}, Fate: store.Rewritten, Over: true, CopyTopic: "to", CopyID: copyID})
+		get := func(item uint32) store.Trace {
+			trace, err := l.Get("t", wire.ID{}, item)
+			require.NoError(t, err)
+			return trace
+		}
+		time.Sleep(store.Remember - time.Minute)
+		require.Equal(t, []any{store.Rewritten, "to", copyID}, []any{get(1).Fate, get(1).CopyTopic, get(1).CopyID})
+		time.Sleep(2 * time.Minute)
+		require.Zero(t, get(1).Fate)
+		require.Equal(t, store.Waiting, get(0).Fate)
+	})
+}
+
+func TestWhatANoteCancels(t *testing.T) {
+	_, l := newLookups(t)
+	notes, id := l.NewNotes(), wire.ID{Ledger: 1, Entry: 2}
+	require.NoError(t, notes.Add([]store.Note{
+		{Topic: "t", ID: id, Batch: -1}, {Topic: "t", Key: "k", PublishTime: 100}, {Topic: "t-partition-1", Key: "one", PublishTime: 100},
+	}))
+	cancels := func(r topics.Record) bool {
+		yes, err := notes.Cancels(r)
+		require.NoError(t, err)
+		return yes
+	}
+	named := []topics.Record{
+		{Topic: "t-partition-0", Key: topics.Key{ID: id}},
+		{Topic: "t-partition-0", Metadata: keyed("k", 100)},
+		{Topic: "t-partition-1", Metadata: keyed("one", 1)},
+	}
+	for _, r := range named {
+		require.True(t, cancels(r), "%+v", r)
+	}
+	for _, r := range []topics.Record{
+		{Topic: "u", Key: topics.Key{ID: id}},
+		{Topic: "t", Key: topics.Key{ID: id}, Metadata: wire.AppendInt(nil, wire.FieldBatchSize, 2)},
+		{Topic: "t-partition-0", Metadata: keyed("k", 101)},
+		{Topic: "t-partition-0", Metadata: keyed("one", 1)},
+	} {
+		require.False(t, cancels(r), "%+v", r)
+	}
+	notes.Applied()
+	require.False(t, slices.ContainsFunc(named, cancels))
+}
