@@ -29,9 +29,9 @@ var secrets = map[string]map[string]string{
 }
 
 func helm(t *testing.T, args ...string) (string, error) {
-	path, err := exec.LookPath(cmp.Or(os.Getenv("TARRY_TEST_HELM"), "helm"))
+	path, err := exec.LookPath("helm")
 	if err != nil && os.Getenv("CI") == "" {
-		t.Skip("needs helm on PATH, or in TARRY_TEST_HELM")
+		t.Skip("needs helm on PATH")
 	}
 	require.NoError(t, err)
 	cmd := exec.CommandContext(t.Context(), path, args...)
