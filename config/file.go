@@ -39,7 +39,9 @@ func readFile(path string, all []setting) (found map[string]any, problems []erro
 
 	found = map[string]any{}
 	for _, key := range slices.Sorted(maps.Keys(written)) {
-		i := slices.IndexFunc(all, func(s setting) bool { return bare(key) == bare(s.key) || bare(key) == cmp.Or(bare(plurals[s.key]), bare(s.key)) })
+		i := slices.IndexFunc(all, func(s setting) bool {
+			return bare(key) == bare(s.key) || bare(key) == cmp.Or(bare(plurals[s.key]), bare(s.key))
+		})
 		switch value := written[key]; {
 		case i < 0:
 			problems = append(problems, unknownKey(key, path, all))

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-const clean = `# Commandes différées
+const clean = `# Délais différés
 service-url: pulsar://h1:6650,h2:6650
 topics:
   - orders

@@ -17,7 +17,7 @@ import (
 // whether there is anything for it to read.
 const probeAfter = linger + 150*time.Millisecond
 
-// Latest, given to Await, stands for everything sent so far.
+// Latest stands for everything sent so far, when it is given to Await.
 var Latest = wire.ID{Ledger: math.MaxInt64, Entry: math.MaxInt64}
 
 // progress is the position through which a tap has dealt with every entry:

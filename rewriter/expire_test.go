@@ -19,8 +19,8 @@ func TestWhatExpiredInAnOutageIsNotDelivered(t *testing.T) {
 		w.Allow.Late = time.Minute
 		in := w.Start()
 		in.Config.Expiry = expiry.Rules{sim.Topic: {TTL: 20 * time.Second, DeadLetter: dead}} // from the restart on
-		send := func(after time.Duration, expiration string) *sim.Message {
-			d := sim.Draft{Partition: sim.Topic, After: after * time.Second}
+		send := func(seconds int, expiration string) *sim.Message {
+			d := sim.Draft{Partition: sim.Topic, After: time.Duration(seconds) * time.Second}
 			if expiration != "" {
 				d.Properties = map[string]string{"expiration": expiration}
 			}

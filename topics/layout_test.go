@@ -74,7 +74,7 @@ func TestTheJournalKeepsEveryCommitAcrossASnapshot(t *testing.T) {
 				ctx, stop := context.WithCancel(t.Context())
 				ended := make(chan error)
 				go func() { ended <- x.Run(ctx) }()
-				defer func() { stop(); <-ended }()
+				defer func() { stop(); assert.ErrorIs(t, <-ended, context.Canceled) }()
 				use(x)
 			}
 			first, committed, calls := fake.Connect(), 0, 0

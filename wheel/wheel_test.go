@@ -92,7 +92,9 @@ func TestTheWheelAgreesWithASortedSliceOverMonths(t *testing.T) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			random, d := rand.New(rand.NewPCG(seed, 0)), newDriver(t, layouts[seed%4]...)
 			// Spans of every order of magnitude, up to 2^bits ms.
-			span := func(bits int) time.Duration { return time.Duration(random.Int64N(2<<random.IntN(bits))) * time.Millisecond }
+			span := func(bits int) time.Duration {
+				return time.Duration(random.Int64N(2<<random.IntN(bits))) * time.Millisecond
+			}
 			var twin []record
 			for step := 0; step < 1500 || len(twin) > 0; step++ {
 				if step < 1500 {

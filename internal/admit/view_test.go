@@ -10,7 +10,9 @@ import (
 
 func TestJudge(t *testing.T) {
 	type subscriptions = map[string]cluster.SubscriptionStats
-	of := func(kind string) cluster.SubscriptionStats { return cluster.SubscriptionStats{Type: kind, Durable: true} }
+	of := func(kind string) cluster.SubscriptionStats {
+		return cluster.SubscriptionStats{Type: kind, Durable: true}
+	}
 	for name, c := range map[string]struct {
 		subscriptions subscriptions
 		remembered    map[string]string

@@ -14,8 +14,10 @@ const (
 	MaxBody = 4 << 20
 	// MaxCancels is how many IDs and keys one request may cancel.
 	MaxCancels = 10_000
-	// MaxPage and DefaultPage are how many messages a listing has.
-	MaxPage, DefaultPage = 1000, 100
+	// MaxPage is how many messages a listing may have.
+	MaxPage = 1000
+	// DefaultPage is how many it has unless asked otherwise.
+	DefaultPage = 100
 )
 
 // Status has the buckets and topics of every shard. Version, readiness, clock and

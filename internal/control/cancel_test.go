@@ -127,7 +127,7 @@ func TestPublishedCancelsComeBeforeOverdueMessages(t *testing.T) {
 		keyed := func(after time.Duration) *sim.Message {
 			return w.SendDraft(sim.Draft{Partition: w.Partitions[1], Key: "k", After: after})
 		}
-		keyed(20 * s).Want, keyed(90 * s).Want = sim.Never, sim.Never
+		keyed(20*s).Want, keyed(90*s).Want = sim.Never, sim.Never
 		live := w.Send(2, 80*s)
 		time.Sleep(s)
 		in.Crash(45 * s)

@@ -93,6 +93,8 @@ func (d *Daemon) serveHTTP(ctx context.Context) error {
 	if server.Shutdown(soon) != nil {
 		_ = server.Close() // what is cut off may be asked again
 	}
-	<-failed
+	if err := <-failed; !errors.Is(err, http.ErrServerClosed) {
+		return fmt.Errorf("http: %w", err)
+	}
 	return nil
 }

@@ -32,8 +32,8 @@ func TestEveryKindOfConsumerGetsRealDelays(t *testing.T) {
 	r.send("$wait", "route", undelayed)
 	for _, in := range inboxes {
 		got := in.take(3)
-		for payload, delay := range map[string]time.Duration{"x-delay": 4, "native": 16, "route": 12} {
-			got[payload].notBefore(t, now.Add(delay*time.Second))
+		for payload, delay := range map[string]int{"x-delay": 4, "native": 16, "route": 12} {
+			got[payload].notBefore(t, now.Add(time.Duration(delay)*time.Second))
 		}
 	}
 	r.send("$wait", "last", undelayed, "x-delay", "0")

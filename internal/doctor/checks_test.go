@@ -13,7 +13,7 @@ import (
 	"tarry/internal/wire"
 )
 
-var notSuperuser = fmt.Errorf("GET: %w", wire.ErrDenied)
+var errNotSuperuser = fmt.Errorf("GET: %w", wire.ErrDenied)
 
 func TestStrictModeNamesTheVersionsThatStall(t *testing.T) {
 	for version, want := range map[string][3]Severity{ // on, off, unread
@@ -21,7 +21,7 @@ func TestStrictModeNamesTheVersionsThatStall(t *testing.T) {
 		"4.2.1": {Error, OK, Warning}, "4.2.2": {Error, OK, Warning}, "4.2.1.3": {Error, OK, Warning}, "4.2.2-custom": {Error, OK, Warning},
 	} {
 		for i, b := range []broker{
-			{version, map[string]string{settingStrict: "true"}, nil}, {version, map[string]string{settingStrict: "false"}, nil}, {version, nil, notSuperuser},
+			{version, map[string]string{settingStrict: "true"}, nil}, {version, map[string]string{settingStrict: "false"}, nil}, {version, nil, errNotSuperuser},
 		} {
 			f := b.strictMode()
 			require.Equal(t, want[i], f.Severity, f.Message)
@@ -40,7 +40,7 @@ func TestPause(t *testing.T) {
 	require.Equal(t, OK, with(settingFilters, "[jms, tarry-grace]"))
 	require.Equal(t, OK, with(settingLookahead, "0"))
 	require.Equal(t, OK, with(settingTracker, "org.apache.pulsar.broker.delayed.BucketDelayedDeliveryTrackerFactory"))
-	require.Equal(t, Unknown, broker{unread: notSuperuser}.pause().Severity)
+	require.Equal(t, Unknown, broker{unread: errNotSuperuser}.pause().Severity)
 }
 
 func withSubscription(s cluster.SubscriptionStats) topic {
@@ -58,8 +58,8 @@ func TestHolesAndNeed(t *testing.T) {
 		{capped, 0, manyDelayed, "^note tarry would help"},
 		{capped, 500, 0, "^warning .*\nnote tarry would help"},
 		{capped, 1001, 0, "^error .*will return"},
-		{broker{unread: notSuperuser}, 4999, 0, "^note the broker copes"},
-		{broker{unread: notSuperuser}, 50_000, 0, "^warning .*may save as few as 10000"},
+		{broker{unread: errNotSuperuser}, 4999, 0, "^note the broker copes"},
+		{broker{unread: errNotSuperuser}, 50_000, 0, "^warning .*may save as few as 10000"},
 	} {
 		var got strings.Builder
 		for _, f := range withSubscription(cluster.SubscriptionStats{Holes: c.holes, Delayed: c.delayed}).holes(c.broker) {

@@ -19,15 +19,15 @@ func (e *env) eventually(check func(*assert.CollectT)) {
 	require.EventuallyWithT(e, check, patience, 250*time.Millisecond)
 }
 
-type statuser interface{ Status() sidecar.Status }
+type reporter interface{ Status() sidecar.Status }
 
-func (e *env) awaitWaiting(s statuser, n int) {
+func (e *env) awaitWaiting(s reporter, n int) {
 	e.Helper()
 	e.eventually(func(c *assert.CollectT) { assert.EqualValues(c, n, s.Status().Waiting, "%+v", s.Status().Topics) })
 }
 
 // awaitTopic waits until check passes on the status of the env's first partition.
-func (e *env) awaitTopic(s statuser, check func(*assert.CollectT, sidecar.TopicStatus)) {
+func (e *env) awaitTopic(s reporter, check func(*assert.CollectT, sidecar.TopicStatus)) {
 	e.Helper()
 	e.eventually(func(c *assert.CollectT) {
 		all := s.Status().Topics
@@ -38,19 +38,19 @@ func (e *env) awaitTopic(s statuser, check func(*assert.CollectT, sidecar.TopicS
 	})
 }
 
-func (e *env) awaitDeclined(s statuser, reason string) {
+func (e *env) awaitDeclined(s reporter, reason string) {
 	e.Helper()
 	e.awaitTopic(s, func(c *assert.CollectT, t sidecar.TopicStatus) {
 		assert.Equal(c, []string{sidecar.StateDeclined, reason}, []string{t.State, t.Reason}, t.Detail)
 	})
 }
 
-func (e *env) awaitState(s statuser, state string) {
+func (e *env) awaitState(s reporter, state string) {
 	e.Helper()
 	e.awaitTopic(s, func(c *assert.CollectT, t sidecar.TopicStatus) { assert.Equal(c, state, t.State, t.Detail) })
 }
 
-func (e *env) awaitLeft(s statuser, reason string, n int) {
+func (e *env) awaitLeft(s reporter, reason string, n int) {
 	e.Helper()
 	e.awaitTopic(s, func(c *assert.CollectT, t sidecar.TopicStatus) { assert.EqualValues(c, n, t.Left[reason], "%+v", t) })
 }

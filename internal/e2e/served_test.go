@@ -13,7 +13,7 @@ import (
 )
 
 // wantDeclined sends a far-off message, and wants it left to the broker for a reason.
-func (e *env) wantDeclined(tarry statuser, reason admit.Reason) {
+func (e *env) wantDeclined(tarry reporter, reason admit.Reason) {
 	e.Helper()
 	e.send(1, after(time.Hour))
 	e.awaitLeft(tarry, "declined", 1)
@@ -132,7 +132,7 @@ func TestPoliciesAndAnExclusiveProducerDecline(t *testing.T) {
 }
 
 // declinesByPolicy tries each policy that rules a topic out, on a new topic.
-func (e *env) declinesByPolicy(tarry statuser, set func(topic *env, name string, value any)) {
+func (e *env) declinesByPolicy(tarry reporter, set func(topic *env, name string, value any)) {
 	topic := e.beside("idle", 0)
 	topic.shared("billing")
 	set(topic, "inactiveTopicPolicies", object{

@@ -13,7 +13,7 @@ import (
 	"tarry/internal/sidecar"
 )
 
-func owned(s statuser) (n int) {
+func owned(s reporter) (n int) {
 	for _, shard := range s.Status().Shards {
 		if shard.Owned {
 			n++
@@ -23,7 +23,7 @@ func owned(s statuser) (n int) {
 }
 
 // awaitOwned waits until an instance owns so many shards, with their taps attached.
-func (e *env) awaitOwned(s statuser, n int) {
+func (e *env) awaitOwned(s reporter, n int) {
 	e.Helper()
 	e.eventually(func(c *assert.CollectT) {
 		assert.Equal(c, n, owned(s), "shards owned")

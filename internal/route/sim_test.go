@@ -96,9 +96,9 @@ func TestARouteSurvivesAFaultAtEachCall(t *testing.T) {
 	sim.Sweep(t, sim.Plan{Options: routed, Runs: 60, Workload: func(w *sim.World) {
 		sources, _ := start(w)
 		var sent []*sim.Message
-		for _, delay := range []time.Duration{0, 11} {
+		for _, delay := range []time.Duration{0, 11 * time.Second} {
 			for key := range 5 {
-				sent = append(sent, send(w, sources[0], fmt.Sprint(key), delay*time.Second))
+				sent = append(sent, send(w, sources[0], fmt.Sprint(key), delay))
 			}
 		}
 		time.Sleep(15 * time.Second)

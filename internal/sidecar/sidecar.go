@@ -28,7 +28,7 @@ import (
 	"tarry/topics"
 )
 
-// Sidecar's methods are safe for concurrent use.
+// Sidecar is one instance. Its methods are safe for concurrent use.
 type Sidecar struct {
 	self    shard.Member
 	cluster cluster.Cluster

@@ -111,8 +111,8 @@ func TestAnOwnerThatGoesSilentAtAnyCallDoesNoHarmWhenItWakes(t *testing.T) {
 			time.Sleep(time.Second)
 			w.Launch(0)
 			time.Sleep(time.Second)
-			for _, after := range []time.Duration{9, 9, 12, 20, 36} {
-				w.Send(0, after*time.Second)
+			for _, after := range []int{9, 9, 12, 20, 36} {
+				w.Send(0, time.Duration(after)*time.Second)
 			}
 		},
 	})
@@ -189,8 +189,8 @@ func TestAFaultAtEachCallOfHoldingAndReleasing(t *testing.T) {
 		At:   func(c fakecluster.Call) bool { return c.Op == "Send" || strings.Contains(c.Topic, "held") },
 		Workload: func(w *sim.World) {
 			w.Start()
-			for _, after := range []time.Duration{12, 13, 15, 21} {
-				w.Send(0, after*time.Second)
+			for _, after := range []int{12, 13, 15, 21} {
+				w.Send(0, time.Duration(after)*time.Second)
 			}
 			time.Sleep(5 * time.Second)
 			w.Cluster.Block(sim.Topic, true)

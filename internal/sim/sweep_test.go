@@ -15,10 +15,10 @@ var twoByTwo = sim.Options{Partitions: 2, Subscriptions: []string{"a", "b"}}
 // that are left to the broker.
 func everyLevel(w *sim.World) {
 	w.Start()
-	for _, round := range [][]time.Duration{{0, 3, 12, 13, 20, 20, 36}, {12, 17, 33}} {
+	for _, round := range [][]int{{0, 3, 12, 13, 20, 20, 36}, {12, 17, 33}} {
 		for _, after := range round {
 			for partition := range w.Partitions {
-				w.Send(partition, after*time.Second)
+				w.Send(partition, time.Duration(after)*time.Second)
 			}
 		}
 		time.Sleep(3 * time.Second)

@@ -105,7 +105,8 @@ func TestCloseReturnsWhenTheDirectoryHasGone(t *testing.T) {
 	closed := make(chan error, 1)
 	go func() { closed <- s.Close() }()
 	select {
-	case <-closed:
+	case err := <-closed:
+		t.Log("Close returned", err)
 	case <-time.After(20 * time.Second):
 		t.Fatal("Close hangs")
 	}
