@@ -43,14 +43,15 @@ func Flags(flags *pflag.FlagSet, use Use) {
 	}
 }
 
-// Parse returns the Config for running the sidecar with these arguments.
+// Parse returns the Config for running the sidecar with these arguments. It
+// reads no variables, so a user's own settings cannot reach the demo or a test.
 func Parse(args ...string) (Config, error) {
 	flags := pflag.NewFlagSet("tarry", pflag.ContinueOnError)
 	Flags(flags, Run)
 	if err := flags.Parse(args); err != nil {
 		return Config{}, err
 	}
-	return Load(flags, Run)
+	return load(viper.New(), flags, Run)
 }
 
 // Load reads parsed flags, the environment and the config file.
@@ -62,6 +63,10 @@ func Load(flags *pflag.FlagSet, use Use) (Config, error) {
 	for key, plural := range plurals {
 		v.MustBindEnv(key, "TARRY_"+strings.ToUpper(plural))
 	}
+	return load(v, flags, use)
+}
+
+func load(v *viper.Viper, flags *pflag.FlagSet, use Use) (Config, error) {
 	flags.Visit(func(flag *pflag.Flag) {
 		if f, ours := flag.Value.(*flagValue); ours && f.setting.value.list {
 			v.Set(flag.Name, f.texts)

@@ -17,17 +17,25 @@ func write(t *testing.T, name, text string) string {
 	return path
 }
 
+// asRun reads settings as `tarry run` does, variables included.
+func asRun(t *testing.T, args []string) (Config, error) {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	Flags(flags, Run)
+	require.NoError(t, flags.Parse(args))
+	return Load(flags, Run)
+}
+
 func parse(t *testing.T, args ...string) Config {
 	t.Helper()
-	c, err := Parse(args...)
+	c, err := asRun(t, args)
 	require.NoError(t, err)
 	return c
 }
 
-// blamed returns the key with which each line of Parse's error begins.
+// blamed returns the key with which each line of the error begins.
 func blamed(t *testing.T, args ...string) (keys []string) {
 	t.Helper()
-	_, err := Parse(args...)
+	_, err := asRun(t, args)
 	require.Error(t, err)
 	for line := range strings.Lines(err.Error()) {
 		key, _, _ := strings.Cut(line, ":")

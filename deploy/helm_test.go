@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
 
@@ -125,7 +126,10 @@ func load(t *testing.T, objects map[string]object, name, podIP string) config.Co
 		t.Setenv(variable.Name, cmp.Or(move(variable.Value), podIP))
 	}
 	require.Equal(t, "run", container.Args[0])
-	cfg, err := config.Parse(container.Args[1:]...)
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	config.Flags(flags, config.Run)
+	require.NoError(t, flags.Parse(container.Args[1:]))
+	cfg, err := config.Load(flags, config.Run)
 	require.NoError(t, err)
 	return cfg
 }
