@@ -137,7 +137,7 @@ func (p *partition) pass(ctx context.Context) (wait, error) {
 		if patient := p.Cluster.Now().Sub(p.split).Abs() < orderPatience; patient && p.backlogComing() {
 			return wait{pause: 20 * time.Millisecond}, nil
 		}
-		if err := p.catchUp(ctx); err != nil {
+		if err := p.catchUp(ctx, lead); err != nil {
 			return wait{}, err
 		}
 	}
@@ -187,9 +187,12 @@ func (p *partition) notYetDue(now time.Time) (n int) {
 }
 
 // catchUp writes a burst of the backlog, oldest first, if the pace allows.
-func (p *partition) catchUp(ctx context.Context) error {
+func (p *partition) catchUp(ctx context.Context, lead time.Duration) error {
 	if time.Now().Before(p.backlogAt) {
 		return nil
+	}
+	if now := p.Cluster.Now(); now.Add(lead).Before(p.split) {
+		p.split = now // the clock has stepped back, and the rest is no longer overdue
 	}
 	coming, pace := p.backlogComing(), p.Budget.catchUp
 	backlog := topics.Range{Through: topics.LastKey(p.split.UnixMilli() - 1)}

@@ -112,9 +112,8 @@ func (p *partition) copyOf(item store.Item, stamp copies.Stamp) ([]byte, error) 
 }
 
 // sweep removes, once, the keepers that a crash left on a route's destination.
-// No burst may be open.
 func (p *partition) sweep(ctx context.Context) {
-	if p.swept || p.plan.Route == "" || !names.Persistent(p.plan.Route) {
+	if p.swept || p.plan.Route == "" || !names.Persistent(p.plan.Route) || !p.noOpenBurst() {
 		return
 	}
 	destinations, err := p.destinations(ctx)

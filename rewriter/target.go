@@ -47,15 +47,13 @@ func (p *partition) target(topic string) *target {
 
 // closeTargets closes those that have been unused so long.
 func (p *partition) closeTargets(ctx context.Context, unused time.Duration) {
-	var open bool
-	p.Index.View(func(s *topics.State) { _, open = s.Bursts.Get(p.topic) })
 	for topic, t := range p.targets {
 		if time.Since(t.usedAt) < unused {
 			continue
 		}
 		t.close()
 		delete(p.targets, topic)
-		if t.kept && !open && !t.unsettled {
+		if t.kept && !t.unsettled && p.noOpenBurst() {
 			soon, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingPatience)
 			if p.Cluster.DeleteSubscription(soon, topic, t.name) != nil {
 				p.swept = false
@@ -63,6 +61,13 @@ func (p *partition) closeTargets(ctx context.Context, unused time.Duration) {
 			cancel()
 		}
 	}
+}
+
+// noOpenBurst reports whether the next owner, too, would find every burst
+// finished. Memory alone cannot tell: it runs ahead of a commit that may fail.
+func (p *partition) noOpenBurst() bool {
+	var open bool
+	return p.Index.Settle(func(s *topics.State) { _, open = s.Bursts.Get(p.topic) }) == nil && !open
 }
 
 // open returns a position that the next copy will come after. The producer's

@@ -173,6 +173,7 @@ func TestRow09ABacklogQuotaUnderEachPolicy(t *testing.T) {
 			e.awaitWaiting(tarry, 240)
 			e.awaitClaimed()
 			in.stop()
+			e.unload() // the broker reckons a backlog by its ledger's average entry
 			e.sendNoise(1, 2*quota, after(0))
 
 			require.Equal(t, 20, otherIn.wantAll())

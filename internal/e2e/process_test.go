@@ -137,7 +137,7 @@ func (p *process) awaitAnswer(path string, want int) {
 
 // Status has -1 waiting if the process does not answer.
 func (p *process) Status() (s sidecar.Status) {
-	if _, body, err := request("GET", p.url+"/v1/status", nil); err != nil || json.Unmarshal(body, &s) != nil {
+	if _, body, err := request("GET", p.url+"/v1/status?local=true", nil); err != nil || json.Unmarshal(body, &s) != nil {
 		s.Waiting = -1
 	}
 	return s

@@ -203,6 +203,7 @@ func (in *Instance) Stop() {
 	in.world.T.Helper()
 	in.stop()
 	<-in.ended
+	in.Client().Resume() // a close cannot cross a link that is cut
 	require.NoError(in.world.T, in.Err())
 	require.True(in.world.T, poll(2*fakecluster.LateBy, func() bool { return in.Client().Handles() == 0 }),
 		"%d producers or consumers were left open", in.Client().Handles())

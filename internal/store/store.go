@@ -27,6 +27,8 @@ import (
 // maps its files, so on a full disk it would crash in place of failing.
 const leastFree = 128 << 20
 
+const closePatience = 3 * time.Second
+
 // Store is a data directory.
 type Store struct {
 	dir             string
@@ -155,10 +157,20 @@ func (s *Store) Run(ctx context.Context) error {
 
 // Close unlocks the directory.
 func (s *Store) Close() (err error) {
-	for _, d := range []*database{s.loaded, s.lookups} {
-		if d != nil {
-			err = errors.Join(err, d.Close())
+	closed := make(chan error, 1)
+	go func() {
+		var err error
+		for _, d := range []*database{s.loaded, s.lookups} {
+			if d != nil {
+				err = errors.Join(err, d.Close())
+			}
 		}
+		closed <- err
+	}()
+	select {
+	case err = <-closed:
+	case <-time.After(closePatience):
+		// Badger retries a flush for ever, and nothing in it is needed again.
 	}
 	if s.lock != nil {
 		err = errors.Join(err, s.lock.Close())
