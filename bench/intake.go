@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"tarry/internal/api"
 	"tarry/internal/wire"
 )
 
@@ -32,7 +33,7 @@ func (r *rig) intake(ctx context.Context) error {
 		if err := r.restart(ctx); err != nil {
 			return err
 		}
-		read = func(ctx context.Context) error { return r.rest(ctx, pollEvery/2) }
+		read = r.awaitIntake
 	}
 	startedAt, stop := time.Now(), r.countCPU()
 	if err := read(ctx); err != nil {
@@ -45,6 +46,16 @@ func (r *rig) intake(ctx context.Context) error {
 		return nil
 	}
 	return r.audit(ctx, r.now())
+}
+
+// awaitIntake waits until all is filed and claimed. It asks tarry for as long as
+// it can, since a topic's stats cost the broker CPU that the bare reader keeps.
+func (r *rig) awaitIntake(ctx context.Context) error {
+	sent := r.checker.Counts().Sent
+	if err := r.awaitStatus(ctx, "the tap to catch up", pollEvery, func(s api.Status) int { return sent - int(s.Waiting) }); err != nil {
+		return err
+	}
+	return r.rest(ctx, finePoll)
 }
 
 // readBare reads the first subscription as an Exclusive one, which ignores
