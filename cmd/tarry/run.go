@@ -2,6 +2,8 @@ package main
 
 import (
 	"io"
+	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
@@ -10,6 +12,10 @@ import (
 	"tarry/config"
 	"tarry/internal/daemon"
 )
+
+// gcPercent is half of Go's default. A sidecar's heap is mostly buffers without
+// pointers, which cost little to collect.
+const gcPercent = 50
 
 func init() { verbs = append(verbs, runVerb) }
 
@@ -25,6 +31,9 @@ func runVerb() *cobra.Command {
 			cfg, err := config.Load(cmd.Flags(), config.Run)
 			if err != nil {
 				return err
+			}
+			if os.Getenv("GOGC") == "" && !cfg.Gateway.Only {
+				debug.SetGCPercent(gcPercent)
 			}
 			log := newLogger(cfg, cmd.ErrOrStderr())
 			d, err := daemon.Open(cfg, log)

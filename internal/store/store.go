@@ -87,8 +87,11 @@ func (s *Store) openEmpty(name string, open func(badger.Options) (*badger.DB, er
 		if err := errors.Join(os.RemoveAll(dir), s.checkSpace()); err != nil {
 			return nil, err
 		}
-		o = badger.DefaultOptions(dir).WithMemTableSize(4 << 20).WithValueThreshold(16 << 10)
+		o = badger.DefaultOptions(dir).WithMemTableSize(2 << 20).WithValueThreshold(16 << 10)
 	}
+	// A compaction builds a dozen tables at once, in memory. By default they double
+	// in size with each level, and so with the number of messages waiting.
+	o.BaseTableSize, o.TableSizeMultiplier = 512<<10, 1
 	// Badger's defaults would take some 600 MB. With no compression it needs no
 	// cache: tables are read from the page cache, which the kernel can reclaim.
 	db, err := open(o.WithLogger(nil).WithMetricsEnabled(false).WithDetectConflicts(false).
