@@ -128,7 +128,7 @@ var scenarios = []*scenario{{
 	usual: sideBySide, run: (*rig).steady, targets: steadyTargets,
 }, {
 	name: "burst", summary: "A backlog that falls due within one minute, with undelayed probes beside it",
-	load:  usualLoad(func(l *Load) { l.MinDelay, l.MaxDelay = 100*time.Second, 160*time.Second }),
+	load:  usualLoad(func(l *Load) { l.Rate, l.MinDelay, l.MaxDelay = 10_000, 125*time.Second, 185*time.Second }),
 	usual: sideBySide, run: (*rig).burst, targets: burstTargets,
 }, {
 	name: "scale", summary: "Memory, and a restart with an empty data directory, at a tenth of the backlog and at all of it",
