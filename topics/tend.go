@@ -76,3 +76,13 @@ func (x *Index) past(name string) (yes bool) {
 	})
 	return yes
 }
+
+// CascadeOverdue reports whether a coarse bucket that should be empty by now is not.
+func (x *Index) CascadeOverdue() (yes bool) {
+	x.View(func(s *State) {
+		for name, b := range s.Buckets.All() {
+			yes = yes || b.Span.Level > 0 && !b.Damaged && x.cluster.Now().After(x.Wheel().CascadeBy(b.Span)) && s.Remaining(name) > 0
+		}
+	})
+	return yes
+}

@@ -22,6 +22,8 @@ const (
 	// answers that they are being rebuilt.
 	rebuildPatience = time.Second
 	tapPatience     = 10 * time.Second
+	// The rebuilding gives way to overdue cascades for at most this long.
+	cascadePatience = 10 * time.Second
 )
 
 // Shard is Partitions for one shard, for as long as this instance owns it.
@@ -84,6 +86,11 @@ func (s *Shard) failIfFatal(err error) {
 // write their own traces, and the later trace wins whichever comes first.
 func (s *Shard) rebuild(ctx context.Context) error {
 	startedAt, read := time.Now(), 0
+	for s.x.Index.CascadeOverdue() && time.Since(startedAt) < cascadePatience {
+		if err := retry.Sleep(ctx, 50*time.Millisecond); err != nil {
+			return err
+		}
+	}
 	contents := s.x.Index.Contents("")
 	defer contents.Close()
 	err := retry.Do(ctx, s.x.Log, "could not rebuild the look-ups", func() error {
