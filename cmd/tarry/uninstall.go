@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -80,7 +81,7 @@ func runUninstall(r remote, cfg config.Config, confirm func(uninstall.Summary) (
 	return uninstall.Run(r.cmd.Context(), uninstall.Options{
 		Config: cfg, Cluster: c, Store: st, Log: newLogger(cfg, r.cmd.ErrOrStderr()), Confirm: confirm,
 		Progress: func(remaining int64, problem string) {
-			if line := fmt.Sprint(remaining, " messages left to hand back. ", problem); line != last {
+			if line := strings.TrimSpace(fmt.Sprint(remaining, " messages left to hand back. ", problem)); line != last {
 				last = line
 				r.note("%s", line)
 			}
