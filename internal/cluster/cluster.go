@@ -98,7 +98,8 @@ type SubscriptionStats struct {
 	Durable    bool            `json:"isDurable"`
 	Replicated bool            `json:"isReplicated"`
 	Backlog    int64           `json:"msgBacklog"`
-	Delayed    int64           `json:"msgDelayed"` // in the broker's index, claimed or not
+	Delayed    int64           `json:"msgDelayed"`    // in the broker's index, claimed or not
+	Sent       int64           `json:"msgOutCounter"` // to consumers, since the topic loaded
 	Blocked    bool            `json:"blockedSubscriptionOnUnackedMsgs"`
 	Holes      int64           `json:"nonContiguousDeletedMessagesRanges"`
 	Consumers  []ConsumerStats `json:"consumers"`

@@ -169,6 +169,7 @@ func claims(r *rig) {
 	r.send(p, 0, "now")
 	r.receive(app, "now")
 	r.receiveNothing(claim)
+	r.EqualValues(1, r.stats(topic, "s").Sent, "neither a claim nor an indexed entry counts as sent")
 	claim.Close()
 	app.Close()
 	r.receive(r.consumer(exclusive(topic, "s")), "a", "now")

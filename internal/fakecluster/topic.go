@@ -144,6 +144,7 @@ type subscription struct {
 	savedAt      time.Time
 	unsavedAt    time.Time // when the first unsaved acknowledgement came, or zero
 
+	sent int64
 	read wire.ID
 	// waiting is what has been read and not sent: the delay index, claimed
 	// entries included, and what a consumer that left had not acknowledged.
@@ -252,11 +253,12 @@ func (s *subscription) take(limit int) (messages []wire.Message) {
 		}
 		return goes
 	})
+	s.sent += int64(len(messages))
 	return messages
 }
 
 func (s *subscription) stats() cluster.SubscriptionStats {
-	stats := cluster.SubscriptionStats{Type: cluster.TypeUnknown, Durable: s.durable}
+	stats := cluster.SubscriptionStats{Type: cluster.TypeUnknown, Durable: s.durable, Sent: s.sent}
 	if s.kind != nil {
 		stats.Type = s.kind.String()
 	}

@@ -50,18 +50,15 @@ func (w *Watcher) check(ctx context.Context, p *partition) (urgent bool, _ error
 	still := map[string]standstill{}
 	defer func() { p.still = still }()
 	for _, name := range suspects {
-		next := cursors[name].Next
+		next, stats := cursors[name].Next, v.Stats.Subscriptions[name]
 		// An open transaction holds the tap back too, and no unload would help.
 		tap, tapped := cursors[admit.TapName]
-		if !hungry(v.Stats.Subscriptions[name]) || v.Stats.OpenTransactions > 0 && tapped && !tap.Next.After(next) ||
+		if !hungry(stats) || v.Stats.OpenTransactions > 0 && tapped && !tap.Next.After(next) ||
 			!slices.ContainsFunc(unread, func(c copies) bool { return due(c) && behind(name, c) }) {
 			continue
 		}
-		if still[name] = (standstill{next, 1}); p.still[name].at == next {
-			still[name] = standstill{next, p.still[name].checks + 1}
-		}
-		if checks := still[name].checks; checks >= doubtfulChecks || checks >= stuckChecks && v.Stats.Subscriptions[name].Delayed >= usualLookahead {
-			return w.release(ctx, p, pause{name, cursors[name], v.Stats.Subscriptions[name].Backlog})
+		if still[name] = p.still[name].then(next, stats.Sent); still[name].stuck(stats.Delayed) {
+			return w.release(ctx, p, pause{name, cursors[name], stats.Backlog})
 		}
 	}
 	return len(still) > 0 || slices.ContainsFunc(unread, func(c copies) bool { return !due(c) }), nil
@@ -90,7 +87,7 @@ func (w *Watcher) release(ctx context.Context, p *partition, now pause) (urgent 
 	if since < unloadPause {
 		return true, nil
 	}
-	err := w.unload(ctx, p, "the broker's delay index has paused a subscription; "+advice+" to prevent it", zap.String("subscription", now.subscription))
+	err := w.unload(ctx, p, "the broker's delay index has paused a subscription; to prevent the usual cause, "+advice, zap.String("subscription", now.subscription))
 	if err == nil {
 		p.unloadedFor = now
 	}

@@ -2,10 +2,11 @@
 //
 // A claim does not take the original out of that index. On default settings,
 // 50,000 such entries in due order make the broker stop reading the partition
-// until the first of them is due. So this package checks that copies are read
-// in time, and unloads a partition that is stuck, which empties the index. It
-// also looks at each partition now and then, so that types are seen and status
-// is current. All methods are safe for concurrent use.
+// until the first of them is due. It also reads nothing new while it is behind
+// with those that are due. So this package checks that copies are read in time,
+// and unloads a partition that is stuck, which empties the index. It also looks
+// at each partition now and then, so that types are seen and status is current.
+// All methods are safe for concurrent use.
 package watch
 
 import (
@@ -29,12 +30,6 @@ const (
 	checkEvery = 700 * time.Millisecond
 	// A copy should be in the broker's index by this long before it is due.
 	readAhead = 4 * time.Second
-	// stuckChecks is how many checks in a row must find no progress.
-	stuckChecks = 3
-	// With fewer entries in the index than usualLookahead, a standstill is more
-	// likely a busy broker, which an unload would make busier. It must last longer.
-	usualLookahead = 50_000
-	doubtfulChecks = 40
 	// With fewer entries in the index than this, a pause is not the cause.
 	fewestDelayed = 1000
 	unloadPause   = 10 * time.Second
@@ -83,11 +78,6 @@ type pause struct {
 	subscription string
 	cursor       cluster.Cursor
 	backlog      int64
-}
-
-type standstill struct {
-	at     wire.ID
-	checks int
 }
 
 // New returns a Watcher. pace limits the looks that nothing waits for. If
