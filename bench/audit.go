@@ -42,9 +42,6 @@ func (r *rig) audit(ctx context.Context, by time.Time) error {
 		if err := retry.Sleep(ctx, repeatWait); err != nil {
 			return err
 		}
-		if lost, later = r.checker.Missing(0, by); later == 0 {
-			break
-		}
 		held, err := r.held(ctx)
 		if err != nil {
 			return err
