@@ -55,6 +55,7 @@ func (r *rig) backlog(ctx context.Context) error {
 		return err
 	}
 	r.set(figRestHoles, float64(holes))
+	r.plot(curveHoles, float64(holes)) // which may be their peak, and fall between two samples
 	if heap, ok, err := r.liveHeap(ctx); err != nil {
 		return err
 	} else if ok {

@@ -94,6 +94,7 @@ func TestTinyRunsOnAnExistingCluster(t *testing.T) {
 		f := run(t, "backlog", func(l *Load) { l.Partitions, l.Subscriptions = 2, 2 })
 		stock, tarry := f["backlog-stock"], f["backlog-tarry"]
 		require.Greater(t, stock["rest_holes"], 40.0)
+		require.GreaterOrEqual(t, stock["peak_holes"], stock["rest_holes"])
 		require.Zero(t, tarry["rest_holes"])
 		require.Zero(t, stock["wrong"])
 		require.Equal(t, 2*tarry["sent"], tarry["received"]+tarry["waiting"])
