@@ -34,6 +34,7 @@ func (r *rig) awaitDue(ctx context.Context, from int, by time.Time, patience tim
 // it has arrived, is held by tarry or the broker, or is lost.
 func (r *rig) audit(ctx context.Context, by time.Time) error {
 	r.enter("checking")
+	r.auditedTo = by
 	if err := r.awaitDue(ctx, 0, by, patience); err != nil && !errors.Is(err, trial.ErrStuck) {
 		return err
 	}

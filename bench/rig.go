@@ -42,6 +42,7 @@ type rig struct {
 	partitions    []string
 	subscriptions []string
 	workers       sync.WaitGroup // end with the run's context
+	auditedTo     time.Time      // what was due by then should have come
 
 	mu       sync.Mutex
 	result   result
@@ -107,7 +108,10 @@ func (r *rig) perform(ctx context.Context) (err error) {
 	r.partitions = names.Partitions(r.topic, r.load.Partitions)
 	r.checker = trial.NewChecker(r.load.Subscriptions, r.load.Payload, r.now)
 	r.watch(ctx)
-	return r.scenario.run(r, ctx)
+	if err := r.scenario.run(r, ctx); err != nil {
+		return err
+	}
+	return r.inquire(ctx, r.auditedTo)
 }
 
 func (r *rig) now() time.Time { return r.site.Cluster.Now() }
