@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"time"
 
+	"tarry/internal/cluster"
 	"tarry/internal/retry"
 	"tarry/internal/store"
 	"tarry/internal/wire"
@@ -43,8 +43,6 @@ func (x *Indexer) Backlog(ctx context.Context, topic string, rate int) (topics.A
 	return a, err
 }
 
-var ackedRange = regexp.MustCompile(`\((-?\d+:-?\d+)\.\.(-?\d+:-?\d+)\]`)
-
 // acknowledged returns the position through which every Shared subscription has
 // acknowledged, and whether any has acknowledged a later entry out of turn. For
 // a message that is not yet due, that is a claim: its copy exists, or it was cancelled.
@@ -54,27 +52,20 @@ func (x *Indexer) acknowledged(ctx context.Context, topic string) (all wire.ID, 
 		return all, nil, err
 	}
 	all = Latest
-	var holes [][][2]wire.ID // by subscription, in order
+	var holes []cluster.Ranges // by subscription
 	for _, name := range x.Gate.Last(topic).Shared {
 		cursor, exists := cursors[name]
 		if exists && all.After(cursor.Acked) {
 			all = cursor.Acked
 		}
-		var ranges [][2]wire.ID
-		for _, m := range ackedRange.FindAllStringSubmatch(cursor.AckedBeyond, -1) {
-			var r [2]wire.ID
-			if err := errors.Join(r[0].UnmarshalText([]byte(m[1])), r[1].UnmarshalText([]byte(m[2]))); err != nil {
-				return all, nil, err
-			}
-			ranges = append(ranges, r)
+		ranges, err := cursor.Ranges()
+		if err != nil {
+			return all, nil, err
 		}
 		holes = append(holes, ranges)
 	}
 	return all, func(id wire.ID) bool {
-		return !id.After(all) || slices.ContainsFunc(holes, func(ranges [][2]wire.ID) bool {
-			i, _ := slices.BinarySearchFunc(ranges, id, func(r [2]wire.ID, id wire.ID) int { return r[1].Compare(id) })
-			return i < len(ranges) && id.After(ranges[i][0])
-		})
+		return !id.After(all) || slices.ContainsFunc(holes, func(r cluster.Ranges) bool { return r.Has(id) })
 	}, nil
 }
 

@@ -98,8 +98,9 @@ type SubscriptionStats struct {
 	Durable    bool            `json:"isDurable"`
 	Replicated bool            `json:"isReplicated"`
 	Backlog    int64           `json:"msgBacklog"`
-	Delayed    int64           `json:"msgDelayed"`    // in the broker's index, claimed or not
-	Sent       int64           `json:"msgOutCounter"` // to consumers, since the topic loaded
+	Delayed    int64           `json:"msgDelayed"`      // in the broker's index, claimed or not
+	Sent       int64           `json:"msgOutCounter"`   // to consumers, since the topic loaded
+	Unacked    int64           `json:"unackedMessages"` // held by consumers
 	Blocked    bool            `json:"blockedSubscriptionOnUnackedMsgs"`
 	Holes      int64           `json:"nonContiguousDeletedMessagesRanges"`
 	Consumers  []ConsumerStats `json:"consumers"`
@@ -116,14 +117,6 @@ type ConsumerStats struct {
 type PublisherStats struct {
 	Name   string `json:"producerName"`
 	Access string `json:"accessMode"`
-}
-
-// Cursor is how far a subscription has got.
-type Cursor struct {
-	Acked wire.ID `json:"markDeletePosition"` // everything through here
-	Next  wire.ID `json:"readPosition"`       // the first entry not yet read
-	// AckedBeyond lists the ranges acknowledged after Acked: [(3:4..3:9],(3:11..3:12]].
-	AckedBeyond string `json:"individuallyDeletedMessages"`
 }
 
 // Policies are the settings, from any level, that bear on serving a topic.

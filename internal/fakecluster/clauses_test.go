@@ -170,6 +170,7 @@ func claims(r *rig) {
 	r.receive(app, "now")
 	r.receiveNothing(claim)
 	r.EqualValues(1, r.stats(topic, "s").Sent, "neither a claim nor an indexed entry counts as sent")
+	r.EqualValues(1, r.stats(topic, "s").Unacked, "nor as unacknowledged")
 	claim.Close()
 	app.Close()
 	r.receive(r.consumer(exclusive(topic, "s")), "a", "now")

@@ -171,6 +171,19 @@ func (c *Cluster) Replace(name string, id wire.ID, payload []byte) {
 	})
 }
 
+// Strand makes a subscription forget an entry that it has read and not sent, as a
+// broker's dispatcher can. It reports whether there was one.
+func (c *Cluster) Strand(name, subscription string, id wire.ID) (found bool) {
+	c.with(name, func(t *topic) {
+		s := t.subscriptions[subscription]
+		s.scan()
+		n := len(s.waiting)
+		s.waiting = slices.DeleteFunc(s.waiting, func(m wire.Message) bool { return m.ID == id })
+		found = len(s.waiting) < n
+	})
+	return found
+}
+
 // SetPolicies sets a partition's policies. An entry over MaxMessageSize is refused.
 func (c *Cluster) SetPolicies(name string, p cluster.Policies) {
 	c.with(name, func(t *topic) { t.policies = p })

@@ -282,6 +282,7 @@ func (s *subscription) stats() cluster.SubscriptionStats {
 		}
 	}
 	for _, c := range s.consumers {
+		stats.Unacked += int64(len(c.unacked))
 		stats.Consumers = append(stats.Consumers, cluster.ConsumerStats{Name: c.options.Consumer, Permits: c.options.Window})
 	}
 	return stats

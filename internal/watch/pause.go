@@ -94,12 +94,12 @@ func (w *Watcher) release(ctx context.Context, p *partition, now pause) (urgent 
 	return true, err
 }
 
-func (w *Watcher) unload(ctx context.Context, p *partition, why string, detail zap.Field) error {
+func (w *Watcher) unload(ctx context.Context, p *partition, why string, details ...zap.Field) error {
 	if time.Since(p.unloadedAt) < unloadPause {
 		return nil
 	}
 	p.unloadedAt = time.Now()
-	w.log.Warn("unloading topic: "+why, zap.String("topic", p.topic), detail)
+	w.log.With(zap.String("topic", p.topic)).Warn("unloading topic: "+why, details...)
 	if err := w.cluster.Unload(ctx, p.topic); err != nil {
 		return err
 	}

@@ -4,8 +4,9 @@
 // 50,000 such entries in due order make the broker stop reading the partition
 // until the first of them is due. It also reads nothing new while it is behind
 // with those that are due. So this package checks that copies are read in time,
-// and unloads a partition that is stuck, which empties the index. It also looks
-// at each partition now and then, so that types are seen and status is current.
+// and unloads a partition that is stuck, which empties the index. It does the
+// same if the broker has passed over a due entry. It also looks at each
+// partition now and then, so that types are seen and status is current.
 // All methods are safe for concurrent use.
 package watch
 
@@ -64,6 +65,9 @@ type partition struct {
 	still           map[string]standstill
 	unloadedAt      time.Time
 	unloadedFor     pause
+	surveys         map[string]survey
+	freedAt         time.Time
+	freedTo         wire.ID // how far the broker had read by then
 	futility, holes rate.Sometimes
 }
 
@@ -179,7 +183,8 @@ func (w *Watcher) watch(ctx context.Context, p *partition) {
 	}
 }
 
-// look refreshes the partition's view, and applies the limit on stale entries.
+// look refreshes the partition's view, applies the limit on stale entries, and
+// frees what is stranded.
 func (w *Watcher) look(ctx context.Context, p *partition, first bool) error {
 	v, err := w.gate.Look(ctx, p.topic, lookEvery/2)
 	if err != nil {
@@ -206,6 +211,9 @@ func (w *Watcher) look(ctx context.Context, p *partition, first bool) error {
 	}
 	if w.unloadAbove > 0 && stale > w.unloadAbove {
 		return w.unload(ctx, p, "the broker's delay index has too many stale entries", zap.Int64("stale", stale))
+	}
+	if err := w.free(ctx, p, v); err != nil {
+		return err
 	}
 	return w.gate.Recheck(ctx, p.topic)
 }
