@@ -22,7 +22,7 @@ func TestACascadeIsOverdueOnlyPastItsTimeAndWithRecordsLeft(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		ended := make(chan error)
 		go func() { ended <- x.Run(ctx) }()
-		defer func() { stop(); <-ended }()
+		defer func() { stop(); require.ErrorIs(t, <-ended, context.Canceled) }()
 
 		dueAt := c.Now().Add(3 * time.Hour)
 		span := l.Wheel.Place(dueAt, c.Now())
