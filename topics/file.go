@@ -114,8 +114,8 @@ type share struct {
 	writer  *writer
 }
 
-// fileRound keeps to this order: name new buckets in the journal, so that no
-// topic is ever an orphan; write the blocks; commit. A crash before the commit
+// fileRound keeps to this order: name new buckets in the journal, so that none
+// is taken for an orphan; write the blocks; commit. A crash before the commit
 // leaves only blocks that do not count.
 func (x *Index) fileRound(ctx context.Context, round []*filing) error {
 	var shares map[string]*share

@@ -63,16 +63,8 @@ func (x *Index) Run(ctx context.Context) error {
 	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() error { return x.run(ctx) })
 	g.Go(func() error { return x.fileLoop(ctx) })
-	g.Go(func() error {
-		for {
-			if err := retry.Do(ctx, x.log, "could not delete a finished bucket", func() error { return x.deleteFinished(ctx) }); err != nil {
-				return err
-			}
-			if err := retry.Sleep(ctx, x.tick()); err != nil {
-				return err
-			}
-		}
-	})
+	g.Go(func() error { return x.repeat(ctx, x.tick(), "could not delete a finished bucket", x.deleteFinished) })
+	g.Go(func() error { return x.repeat(ctx, orphansEvery, "could not look for orphaned buckets", x.deleteOrphans) })
 	return g.Wait()
 }
 
@@ -116,35 +108,4 @@ func (x *Index) Closed(s *State, b Bucket) bool {
 		return b.Released
 	}
 	return x.Wheel().Closed(b.Span, s.now())
-}
-
-// deleteFinished deletes the buckets that are closed and whose every record the
-// journal has counted out.
-func (x *Index) deleteFinished(ctx context.Context) error {
-	var finished []string
-	x.View(func(s *State) {
-		for name, b := range s.Buckets.All() {
-			if x.Closed(s, b) && s.Remaining(name) == 0 && x.pinned[name] == 0 {
-				finished = append(finished, name)
-			}
-		}
-	})
-	if finished == nil {
-		return nil
-	}
-	// Commit, delete, commit. The first makes the counts and the wheel's time
-	// durable, so that no successor wants the bucket or uses its name. A crash
-	// before the second only repeats the delete.
-	if err := x.Commit(func(*State) {}); err != nil {
-		return err
-	}
-	for _, name := range finished {
-		if err := x.cluster.DeleteTopic(ctx, x.layout.topic(name)); err != nil {
-			return err
-		}
-		if err := x.Commit(func(s *State) { s.dropBucket(name) }); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -150,3 +150,23 @@ func TestACopyThatTheBrokerRefusesIsHeldWhileItsNeighboursGo(t *testing.T) {
 		w.Finish()
 	})
 }
+
+func TestABucketThatTheJournalDoesNotNameIsDeletedAndNothingElse(t *testing.T) {
+	sim.Run(t, sim.Options{}, func(w *sim.World) {
+		w.Start()
+		w.Send(0, 5*time.Minute)
+		const index = "persistent://" + sim.Index + "/"
+		kept := map[string]bool{"bucket-0-20000101T000002Z-2s": false, "bucket-0-notes": true, "other": true}
+		for name := range kept {
+			w.Cluster.Create(index+name, 0)
+		}
+		time.Sleep(70 * time.Second)
+		all, err := w.App.Topics(w.T.Context(), sim.Index)
+		require.NoError(w.T, err)
+		for name, want := range kept {
+			require.Equal(w.T, want, slices.Contains(all, index+name), name)
+			require.NoError(w.T, w.App.DeleteTopic(w.T.Context(), index+name))
+		}
+		require.Equal(w.T, 1, w.Finish().Copies)
+	})
+}

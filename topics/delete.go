@@ -1,0 +1,89 @@
+package topics
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"tarry/internal/names"
+	"tarry/internal/retry"
+)
+
+const orphansEvery = time.Minute
+
+// repeat does work after each pause, until ctx ends or it fails fatally.
+func (x *Index) repeat(ctx context.Context, pause time.Duration, failure string, work func(context.Context) error) error {
+	for {
+		if err := retry.Sleep(ctx, pause); err != nil {
+			return err
+		}
+		if err := retry.Do(ctx, x.log, failure, func() error { return work(ctx) }); err != nil {
+			return err
+		}
+	}
+}
+
+// deleteFinished deletes the buckets that are closed and whose every record the
+// journal has counted out.
+func (x *Index) deleteFinished(ctx context.Context) error {
+	var finished []string
+	x.View(func(s *State) {
+		for name, b := range s.Buckets.All() {
+			if x.Closed(s, b) && s.Remaining(name) == 0 && x.pinned[name] == 0 {
+				finished = append(finished, name)
+			}
+		}
+	})
+	if finished == nil {
+		return nil
+	}
+	// Commit, delete, commit. The first makes the counts and the wheel's time
+	// durable, so that no successor wants the bucket or uses its name. A crash
+	// before the second only repeats the delete.
+	if err := x.Commit(func(*State) {}); err != nil {
+		return err
+	}
+	for _, name := range finished {
+		if err := x.cluster.DeleteTopic(ctx, x.layout.topic(name)); err != nil {
+			return err
+		}
+		if err := x.Commit(func(s *State) { s.dropBucket(name) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// deleteOrphans deletes the buckets that the journal does not name, and in which
+// no block counts. A frozen owner can wake and create one that its successor has
+// already finished and deleted.
+func (x *Index) deleteOrphans(ctx context.Context) error {
+	orphans, err := x.cluster.Topics(ctx, x.layout.Namespace)
+	if err != nil {
+		return err
+	}
+	// A bucket is named before it is created, so the journal is read after the list.
+	x.View(func(s *State) {
+		orphans = slices.DeleteFunc(orphans, func(topic string) bool {
+			name := names.Local(topic)
+			_, named := s.Buckets.Get(name)
+			return named || !bucketName.MatchString(name) || !strings.HasPrefix(name, bucketPrefix(x.shard))
+		})
+	})
+	if len(orphans) == 0 {
+		return nil
+	}
+	if err := x.Commit(func(*State) {}); err != nil { // which proves that there is no successor's bucket among them
+		return err
+	}
+	for _, topic := range orphans {
+		x.log.Info("deleting a bucket that the journal does not name", zap.String("bucket", names.Local(topic)))
+		if err := x.cluster.DeleteTopic(ctx, topic); err != nil {
+			return err
+		}
+	}
+	return nil
+}
