@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -142,6 +141,9 @@ func drain(ctx context.Context, s *sidecar.Sidecar, o Options, summary *Summary)
 	if yes, err := o.Confirm(*summary); err != nil || !yes {
 		return false, err
 	}
+	if err := removeKeepers(ctx, o.Cluster, known); err != nil {
+		return false, err
+	}
 	for left := slices.Clone(summary.Partitions); len(left) > 0; {
 		var remaining int64
 		var problem string
@@ -181,27 +183,4 @@ func survey(ctx context.Context, s *sidecar.Sidecar) (map[string]topics.Plan, si
 			return nil, status, err
 		}
 	}
-}
-
-// checkRoutes fails if a route has messages, which no broker could take over.
-func checkRoutes(ctx context.Context, c cluster.Cluster, known map[string]topics.Plan, status sidecar.Status) error {
-	var busy []string
-	for partition, plan := range known {
-		if plan.Route == "" {
-			continue
-		}
-		stats, err := c.Stats(ctx, partition)
-		if err != nil && !errors.Is(err, wire.ErrNotFound) {
-			return err
-		}
-		if stats.Subscriptions[admit.TapName].Backlog > 0 ||
-			slices.ContainsFunc(status.Topics, func(t sidecar.TopicStatus) bool { return t.Topic == partition && t.Waiting > 0 }) {
-			busy = append(busy, partition)
-		}
-	}
-	if slices.Sort(busy); busy != nil {
-		return fmt.Errorf("a broker cannot take over the messages that wait on a route (%s): run tarry until they are delivered, or purge them",
-			strings.Join(busy, ", "))
-	}
-	return nil
 }

@@ -125,3 +125,22 @@ func TestUninstallRefusesARunningSidecarAndAWaitingRoute(t *testing.T) {
 		w.Finish()
 	})
 }
+
+func TestUninstallRemovesWhatACrashLeftOnARoutesDestination(t *testing.T) {
+	sim.Run(t, sim.Options{Args: []string{"--route", "from=wait,to=orders,delay=3s"}}, func(w *sim.World) {
+		subscriptions := func() int {
+			stats, err := w.App.Stats(w.T.Context(), sim.Topic)
+			require.NoError(w.T, err)
+			return len(stats.Subscriptions)
+		}
+		from := w.Cluster.Create("persistent://public/default/wait", 0)
+		in := w.Start()
+		w.SendDraft(sim.Draft{Partition: from[0]})
+		time.Sleep(6 * time.Second)
+		in.Kill()
+		require.Equal(w.T, 3, subscriptions(), "the consumer's, the tap and the route's")
+		_, err := run(w, true, 0)
+		require.NoError(w.T, err)
+		require.Equal(w.T, 1, subscriptions())
+	})
+}
