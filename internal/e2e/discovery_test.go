@@ -26,11 +26,14 @@ func TestATopicThatDoesNotExistYetIsWaitedFor(t *testing.T) {
 
 func TestNewPartitionsAndSubscriptionsAreFound(t *testing.T) {
 	e := newEnv(t, 1)
-	billing := e.consume(pulsar.ConsumerOptions{SubscriptionName: "billing", Type: pulsar.Shared, AutoDiscoveryPeriod: time.Second})
+	billing := e.shared("billing")
 	tarry := e.start()
 	e.send(10, after(far+10*time.Second))
 	e.awaitWaiting(tarry, 10)
+	// If the client's own discovery fails once, it closes the old partitions for good.
+	billing.stop()
 	require.NoError(t, e.admin.Topics().Update(e.name(e.topic), 3))
+	billing = e.shared("billing")
 	audit := e.shared("audit") // after the first send, and it still gets those copies
 	e.eventually(func(c *assert.CollectT) {
 		all := tarry.Status().Topics

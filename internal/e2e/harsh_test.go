@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"tarry/internal/admit"
 	"tarry/internal/brokertest"
 	"tarry/internal/cluster"
 	"tarry/internal/localbroker"
@@ -168,22 +169,37 @@ func TestRow09ABacklogQuotaUnderEachPolicy(t *testing.T) {
 				e.awaitWaiting(tarry, 50*(i+1))
 				e.awaitClaimed()
 			}
-			e.send(20, after(far))
-			other.send(20, after(far+4*time.Second))
+			e.send(20, after(far+10*time.Second))
+			other.send(20, after(far+14*time.Second))
 			e.awaitWaiting(tarry, 240)
 			e.awaitClaimed()
 			in.stop()
-			e.unload() // the broker reckons a backlog by its ledger's average entry
+			// The broker reckons a backlog by its ledger's average entry, and from the
+			// subscription whose saved position is oldest. It saves one once a second.
+			e.unload()
+			for range 3 {
+				e.sendNoise(1, 1, after(0))
+				e.eventually(func(c *assert.CollectT) { assert.Zero(c, e.stats().Subscriptions[admit.TapName].Backlog) })
+				time.Sleep(tick)
+			}
 			e.sendNoise(1, 2*quota, after(0))
 
-			require.Equal(t, 20, otherIn.wantAll())
-			if policy != "consumer_backlog_eviction" {
+			if policy == "consumer_backlog_eviction" {
+				e.eventually(func(c *assert.CollectT) { assert.Less(c, e.stats().Subscriptions["billing"].Backlog, int64(4)) })
+				// Or the copies would count as large, and be evicted as any backlog is.
+				in = e.shared("billing")
+				e.awaitClaimed()
+				in.stop()
+				e.unload()
+			} else {
 				e.awaitTopic(tarry, func(c *assert.CollectT, s sidecar.TopicStatus) {
 					assert.Contains(c, strings.ToLower(s.Blocked), "quota")
 					assert.EqualValues(c, 220, s.Waiting)
 				})
+				require.Equal(t, 20, otherIn.wantAll(), "while its neighbour is blocked")
 			}
 			require.Equal(t, 20, e.shared("billing").wantAll())
+			require.Equal(t, 20, otherIn.wantAll())
 			e.awaitWaiting(tarry, 200)
 		})
 	}
