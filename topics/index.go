@@ -64,7 +64,9 @@ func (x *Index) Run(ctx context.Context) error {
 	g.Go(func() error { return x.run(ctx) })
 	g.Go(func() error { return x.fileLoop(ctx) })
 	g.Go(func() error { return x.repeat(ctx, x.tick(), "could not delete a finished bucket", x.deleteFinished) })
-	g.Go(func() error { return x.repeat(ctx, orphansEvery, "could not look for orphaned buckets", x.deleteOrphans) })
+	g.Go(func() error {
+		return x.repeat(ctx, orphansEvery, "could not look for orphaned buckets", x.deleteOrphans)
+	})
 	return g.Wait()
 }
 
