@@ -1,8 +1,11 @@
 package fakecluster_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"tarry/internal/cluster"
@@ -18,6 +21,7 @@ func contract() map[string]func(*rig) {
 		"making and deleting": makingAndDeleting,
 		"exclusive producers": exclusiveProducers,
 		"same-name producers": sameNameProducers,
+		"abandoned producers": abandonedProducers,
 		"readers and scans":   readersAndScans,
 		"cursors":             cursors,
 		"claims":              claims,
@@ -26,6 +30,41 @@ func contract() map[string]func(*rig) {
 		"refused sends":       refusedSends,
 		"non-persistent":      nonPersistent,
 	}
+}
+
+// impatient is a context that ends as it is waited on, after some waits.
+type impatient struct {
+	context.Context
+	cancel func()
+	waits  atomic.Int64
+}
+
+func (c *impatient) Done() <-chan struct{} {
+	if c.waits.Add(-1) < 0 {
+		c.cancel()
+	}
+	return c.Context.Done()
+}
+
+// A broker ignores a close that comes on the heels of the request to open.
+func abandonedProducers(r *rig) {
+	topic := r.topic()
+	var all sync.WaitGroup
+	for n := range 8 {
+		all.Go(func() {
+			for i := range 200 {
+				ctx, cancel := context.WithCancel(r.ctx)
+				soon := &impatient{Context: ctx, cancel: cancel}
+				soon.waits.Store(int64(i % 5))
+				if p, err := r.Produce(soon, wire.Publication{Topic: topic, Producer: fmt.Sprint("p", n, "-", i)}); err == nil {
+					p.Close()
+				}
+				cancel()
+			}
+		})
+	}
+	all.Wait()
+	r.until(func() bool { return len(must(r.Stats(r.ctx, topic))(r).Publishers) == 0 })
 }
 
 func missingTopics(r *rig) {

@@ -188,6 +188,10 @@ func (c *conn) route(f Frame) error {
 			case reply <- cmd:
 			default: // a second answer
 			}
+		} else if id := requestID(cmd); cmd.GetProducerSuccess() != nil && find(c, c.producers, id) == nil {
+			// A broker ignores a close that overtakes its opening of the producer,
+			// which would then keep its name and its access for good.
+			return c.closeProducer(id)
 		}
 	}
 	return nil

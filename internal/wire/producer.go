@@ -67,10 +67,11 @@ func (c *Client) Produce(ctx context.Context, pub Publication) (*Producer, error
 			return nil, fmt.Errorf("get schema: %w", err)
 		}
 	}
-	p := &Producer{conn: cn, id: cn.ids.Add(1), name: pub.Producer}
+	p := &Producer{conn: cn, name: pub.Producer}
 	p.life, p.end = context.WithCancelCause(cn.life)
-	p.forget = register(cn, cn.producers, p.id, p)
 	answer, err := cn.ask(ctx, p.life, func(id *uint64) *pb.Command {
+		p.id = *id // so that an answer that comes too late names its producer
+		p.forget = register(cn, cn.producers, p.id, p)
 		return &pb.Command{Type: pb.Command_PRODUCER.Enum(), Producer: &pb.Producer{
 			Topic: &pub.Topic, ProducerName: &pub.Producer, ProducerId: &p.id, RequestId: id,
 			Access: &pub.Access, Schema: schema, Encrypted: &pub.Foreign,
@@ -192,7 +193,11 @@ func (p *Producer) Close() {
 	p.end(errClosed)
 	p.forget()
 	// If this fails the connection is gone, and the producer with it.
-	_ = p.conn.send(&pb.Command{Type: pb.Command_CLOSE_PRODUCER.Enum(), CloseProducer: &pb.CloseProducer{
-		ProducerId: &p.id, RequestId: new(p.conn.ids.Add(1)),
+	_ = p.conn.closeProducer(p.id)
+}
+
+func (c *conn) closeProducer(id uint64) error {
+	return c.send(&pb.Command{Type: pb.Command_CLOSE_PRODUCER.Enum(), CloseProducer: &pb.CloseProducer{
+		ProducerId: &id, RequestId: new(c.ids.Add(1)),
 	}})
 }
