@@ -196,7 +196,7 @@ func claims(r *rig) {
 	r.until(func() bool { return r.stats(topic, "s").Delayed == 3 })
 
 	claim := r.consumer(shared(topic, "s", 0))
-	r.NoError(claim.Ack(r.ctx, []wire.ID{{Ledger: ids[2].Ledger + 1000}, ids[1]}))
+	_ = claim.Ack(r.ctx, []wire.ID{{Ledger: ids[2].Ledger + 1000}, ids[1]}) // 5.0.1 reports an error, and 4.2.4 none
 	r.EqualValues(3, r.stats(topic, "s").Backlog, "an ID past the end voids the acknowledgement")
 	for range 2 {
 		r.NoError(claim.Ack(r.ctx, ids[1:]))
