@@ -28,7 +28,8 @@ import (
 )
 
 const (
-	pollEvery = 500 * time.Millisecond
+	pollEvery      = 500 * time.Millisecond
+	removePatience = 15 * time.Second
 	// No one waits for the messages that are not yet due, and the rest are late.
 	catchUpRate = 100_000
 )
@@ -100,7 +101,15 @@ func Run(ctx context.Context, o Options) (Summary, error) {
 	if err := checkAlone(ctx, o.Cluster, layout); err != nil {
 		return summary, err
 	}
-	err = layout.Remove(ctx, o.Cluster)
+	// The broker may still be deleting a bucket for the sidecar that has just stopped.
+	soon, cancel := context.WithTimeout(ctx, removePatience)
+	defer cancel()
+	_ = retry.Do(soon, o.Log, "could not remove the index", func() error {
+		if err = layout.Remove(ctx, o.Cluster); errors.Is(err, wire.ErrDenied) {
+			return retry.Fatal(err)
+		}
+		return err
+	})
 	summary.Removed = err == nil
 	return summary, err
 }
