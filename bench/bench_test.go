@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"tarry/internal/brokertest"
@@ -75,13 +76,17 @@ func scenarioNamed(name string) *scenario {
 func TestTinyRunsOnAnExistingCluster(t *testing.T) {
 	t.Parallel()
 	executable, b := trialtest.Executable(t), brokertest.Own(t, localbroker.Options{})
-	tenants := func() []string {
-		all, err := brokertest.Admin(t, b).Tenants().List()
-		require.NoError(t, err)
-		return all
-	}
-	before := tenants()
-	t.Cleanup(func() { require.ElementsMatch(t, before, tenants()) })
+	tenants := brokertest.Admin(t, b).Tenants()
+	before, err := tenants.List()
+	require.NoError(t, err)
+	// The broker caches the list. After parallel subtests, require would fail without a word.
+	t.Cleanup(func() {
+		assert.EventuallyWithT(t, func(c *assert.CollectT) {
+			after, err := tenants.List()
+			assert.NoError(c, err)
+			assert.ElementsMatch(c, before, after)
+		}, time.Minute, 250*time.Millisecond)
+	})
 	run := func(t *testing.T, scenario string, adjust func(*Load)) map[string]map[string]float64 {
 		t.Parallel()
 		return tiny(t, Options{

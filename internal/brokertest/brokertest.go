@@ -19,6 +19,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"tarry/internal/localbroker"
@@ -77,7 +78,7 @@ func Own(t testing.TB, o localbroker.Options) *localbroker.Broker {
 	skipIfShort(t)
 	b, err := start(t.Context(), o)
 	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, b.Stop()) })
+	t.Cleanup(func() { assert.NoError(t, b.Stop()) })
 	logOnFailure(t, b)
 	return b
 }
