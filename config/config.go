@@ -44,6 +44,8 @@ type Config struct {
 	Levels         []time.Duration
 	Lead           time.Duration
 	Shards         int
+	// MaxLead is how early the copies of a large burst may be written. 0 is no earlier than Lead.
+	MaxLead time.Duration
 
 	DataDir     string
 	CatchUpRate int
@@ -93,6 +95,9 @@ func (c Config) check(use Use, failed map[string]bool) (problems []error) {
 		if slices.Contains(c.SharedSubscriptions, name) {
 			problem("ignore-subscription", "%q is a shared-subscription too: give it in one of them", name)
 		}
+	}
+	if c.MaxLead != 0 && c.MaxLead < c.Lead {
+		problem("max-lead", "%v is less than the lead, %v: give at least that, or 0", c.MaxLead, c.Lead)
 	}
 	if (c.Gateway.TLSCert == "") != (c.Gateway.TLSKey == "") {
 		problem("gateway-tls-cert", "it and gateway-tls-key must be given together")

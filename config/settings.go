@@ -83,6 +83,8 @@ func sidecarSettings(c *Config) []setting {
 			many(&c.Levels, parse.Duration).then(func() error { return checkLevels(c.Levels) })},
 		{"shards", Cluster, "N", "1", "how many instances can share the work; fixed when the index is made", one(&c.Shards, number(1, 256))},
 		{"lead", Cluster, "DURATION", "10s", "how long before its due time a copy is written", one(&c.Lead, duration(2*time.Second, time.Hour))},
+		{"max-lead", Cluster, "DURATION", "0", "how long before their due time the copies of a large burst may be written; a cancel is too late from then; 0 is the lead",
+			one(&c.MaxLead, duration(0, time.Hour))},
 
 		{"data-dir", 0, "DIR", "", "where to keep what can be rebuilt (default: tarry/data in the user's cache directory)", one(&c.DataDir, dataDir)},
 		{"catch-up-rate", 0, "N", "10000", "how many overdue copies to write a second after an outage", one(&c.CatchUpRate, number(1, 1e9))},

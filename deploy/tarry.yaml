@@ -59,6 +59,9 @@ shards: 1
 # outage of tarry is invisible.
 lead: 10s
 
+# A large burst may start this long ahead. A cancel is too late from then.
+#max-lead: 2m
+
 # What is kept here can be rebuilt. Each instance needs its own.
 #data-dir: /var/lib/tarry
 
