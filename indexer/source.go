@@ -99,6 +99,7 @@ func (x *Indexer) file(ctx context.Context, from source, b *batch) error {
 }
 
 func (x *Indexer) commit(ctx context.Context, from source, b *batch) error {
+	defer x.Lookups.Filing()()
 	hint, err := from.Commit(b)
 	if err != nil {
 		return fmt.Errorf("file %d records: %w", len(b.records), err)

@@ -48,13 +48,28 @@ type pace struct {
 	most      int // copies in a burst
 }
 
-func (w *writer) destination(route string, exact bool) destination {
+// timing is when a served partition's copies are written.
+type timing int
+
+const (
+	leadEarly timing = iota
+	atDueTime
+	// Those of a crowd are written as they fall due, or else as early as they may be.
+	crowdLate
+	crowdEarly
+)
+
+func (w *writer) destination(route string, t timing) destination {
 	own := ownPartition{w.p, w.Index.Wheel().Lead()}
 	switch {
 	case route != "":
 		return &routeTarget{cluster: w.Cluster, source: w.p, topic: route, outputs: w.outputs}
-	case exact:
-		return &exactPartition{ownPartition: own, w: w, claimed: map[wire.ID]bool{}}
+	case t == atDueTime:
+		return &exactPartition{ownPartition: own, w: w, pace: pace{pause: exactPause}}
+	case t == crowdLate:
+		return &exactPartition{ownPartition: own, w: w, pace: pace{lead: crowdLead, pause: crowdPause}}
+	case t == crowdEarly:
+		own.lead = w.MaxLead
 	}
 	return own
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -22,28 +21,27 @@ const (
 	openAhead = 1500 * time.Millisecond
 	// While the producer lives the topic is still the same, and a look can be this old.
 	staleLook = 10 * time.Second
-	// mostClaimedAhead bounds the memory of that. The rest are claimed once more.
-	mostClaimedAhead = 100_000
 )
 
 // errEarly means that a record from the inbox was chosen at the pace of one that has an original.
 var errEarly = errors.New("the partition's timing has just become exact")
 
 // exactPartition is the destination of a partition whose copies are written at their
-// due time, so that they are early for no type of subscription.
+// due time, so that they are early for no type of subscription, or are a crowd's.
 type exactPartition struct {
 	ownPartition
-	w *writer
+	w    *writer
+	pace pace
 
 	// By its due time the broker has sent an original that is not claimed. So those
 	// are claimed again a lead ahead, up to claimFrom.
 	claimFrom topics.Key
 	claimAt   time.Time
-	claimed   map[wire.ID]bool
+	claimed   []topics.Burst // in order
 }
 
 func (e *exactPartition) Pace() pace {
-	return pace{pause: exactPause, fromStart: true, most: burstLimit.Items}
+	return pace{lead: e.pace.lead, pause: e.pace.pause, fromStart: true, most: burstLimit.Items}
 }
 
 func (e *exactPartition) Partitions(ctx context.Context) ([]string, error) {
@@ -82,24 +80,24 @@ func (e *exactPartition) claimAhead(ctx context.Context) error {
 		return err
 	}
 	ahead := topics.Range{From: e.claimFrom, Through: topics.LastKey(e.w.Cluster.Now().Add(e.lead).UnixMilli())}
-	queued, more, err := e.w.Queue.Peek(e.p.Name, ahead, e.w.loaded.all(), burstLimit)
-	var ids []wire.ID
+	loaded := e.w.loaded.all()
+	queued, more, err := e.w.Queue.Peek(e.p.Name, ahead, loaded, burstLimit)
+	ids := make([]wire.ID, len(queued))
 	for i := range queued {
-		ids = append(ids, queued[i].ID)
-		e.claimFrom = queued[i].Key
-		e.claimFrom.Generation = math.MaxUint32
+		ids[i], ahead.Through = queued[i].ID, queued[i].Key
 	}
 	turn.release()
 	if err != nil {
 		return err
 	}
 
-	ids = slices.DeleteFunc(ids, wire.ID.MadeUp) // which need not be remembered
 	if err := e.p.Claim(ctx, ids); err != nil {
 		return err
 	}
-	for _, id := range ids[:min(len(ids), mostClaimedAhead-len(e.claimed))] {
-		e.claimed[id] = true
+	if len(ids) > 0 {
+		e.claimed = append(e.claimed, topics.Burst{Range: ahead, Blocks: loaded})
+		e.claimFrom = ahead.Through
+		e.claimFrom.Generation++
 	}
 	if !more {
 		e.claimAt = time.Now().Add(e.lead / burstsPerLead)
@@ -111,10 +109,12 @@ func (e *exactPartition) claimAhead(ctx context.Context) error {
 func (e *exactPartition) Claim(ctx context.Context, items []*item) error {
 	var ids []wire.ID
 	for _, it := range items {
-		if !e.claimed[it.ID] {
+		for len(e.claimed) > 0 && e.claimed[0].Through.Compare(it.Key) < 0 {
+			e.claimed = e.claimed[1:]
+		}
+		if len(e.claimed) == 0 || !e.claimed[0].Has(it.Key) || it.Block >= e.claimed[0].Blocks[it.Bucket] {
 			ids = append(ids, it.ID)
 		}
-		delete(e.claimed, it.ID)
 	}
 	return e.p.Claim(ctx, ids)
 }

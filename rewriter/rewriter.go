@@ -15,6 +15,7 @@ package rewriter
 
 import (
 	"context"
+	"time"
 
 	"tarry/internal/cluster"
 	"tarry/internal/message"
@@ -33,6 +34,8 @@ type Rewriter struct {
 	Notes      *store.Notes
 	Budget     *Budget
 	Totals     *partition.Totals
+	// MaxLead, if longer than the wheel's lead, is that of a crowd's copies.
+	MaxLead time.Duration
 
 	Expiry message.Expiries
 	// ExpiryConfiguredOnly spares the partitions that have no rule.

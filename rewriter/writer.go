@@ -32,9 +32,12 @@ type writer struct {
 	complaints rate.Sometimes
 
 	// As of this pass.
-	plan  topics.Plan
-	exact bool
-	to    destination
+	plan   topics.Plan
+	timing timing
+	to     destination
+
+	crowd crowd
+	flow  flow
 
 	backlog   backlog
 	ahead     []written // copies that are not yet due, in order
@@ -170,28 +173,37 @@ func (w *writer) followPlan(ctx context.Context) {
 		w.outputs.closeUnused(ctx, 0)
 		w.outputs.untapped = untapped
 	}
-	if w.to == nil || plan.Route != w.plan.Route || exact != w.exact {
-		w.to = w.destination(plan.Route, exact)
+	timing := atDueTime
+	if !exact && plan.Route == "" {
+		timing = w.brokersTiming()
 	}
-	w.plan, w.exact = plan, exact
+	if w.to == nil || plan.Route != w.plan.Route || timing != w.timing {
+		w.to = w.destination(plan.Route, timing)
+	}
+	w.plan, w.timing = plan, timing
 }
 
 // writeDue writes a burst of what is within the lead, and is not of the backlog.
 func (w *writer) writeDue(ctx context.Context) (wait, error) {
 	pace, now, limit := w.to.Pace(), w.Cluster.Now(), burstLimit
 	from, horizon, startedAt := w.backlog.end(), now.Add(pace.lead), time.Now()
-	if room := mostAhead - w.notYetDue(now); room > 0 {
+	switch room := mostAhead - w.notYetDue(now); {
+	case w.timing != leadEarly:
+	case room > 0:
 		limit.Items = min(limit.Items, room)
-	} else {
+	default:
 		horizon = now
 	}
 	items, more, err := w.burst(ctx, topics.Range{From: from, Through: topics.LastKey(horizon.UnixMilli())}, limit)
 	if len(items) > 0 {
 		w.ahead = append(w.ahead, written{items[len(items)-1].Due(), len(items)})
 	}
-	if err != nil || more {
+	if err != nil {
 		return wait{}, err
+	} else if more {
+		return wait{}, w.keepPace(ctx, items)
 	}
+	w.flow = flow{}
 	next := wait{pause: time.Hour}
 	if first, waiting := w.Queue.First(w.p.Name, from); waiting {
 		// Prepare asks for a second at most, because the clock may step.

@@ -99,7 +99,14 @@ func (x *Index) ripe(s *State, name string, b Bucket) bool {
 	if b.HeldFor != "" {
 		return b.Released
 	}
-	return x.Wheel().Ripe(s.dueSpan(name, b), s.now())
+	if b.Loads() {
+		return !s.now().Before(x.loadAt(s, name, b))
+	}
+	return x.Wheel().Ripe(b.Span, s.now())
+}
+
+func (x *Index) loadAt(s *State, name string, b Bucket) time.Time {
+	return x.Wheel().RipeAt(s.dueSpan(name, b)).Add(-x.early)
 }
 
 // dueSpan is b's span, moved to its first record. What came too late for its own

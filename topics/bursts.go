@@ -47,6 +47,7 @@ func (x *Index) HoldOverdue(partition string, r BurstResult) error {
 
 // countOut marks the records as gone, since their blocks stay in the bucket.
 func (s *State) countOut(partition string, r BurstResult) {
+	s.released = max(s.released, r.Through.DueAt)
 	for bucket, n := range r.Records {
 		s.Holdings(bucket).Update(partition, func(h *Holding) {
 			*h = h.Marked(Mark{Range: r.Range, Blocks: r.Blocks[bucket]})

@@ -1,6 +1,10 @@
 package topics
 
-import "tarry/internal/envelope"
+import (
+	"errors"
+
+	"tarry/internal/envelope"
+)
 
 // entry is one message of the journal: the rows that one commit changed, with
 // null for a deleted row. It is stored as an envelope around Snappy-compressed JSON.
@@ -15,6 +19,8 @@ type entry struct {
 
 	Epoch    uint64                         `json:"epoch,omitempty"`
 	Clock    int64                          `json:"clock,omitempty"`
+	Lineage  uint64                         `json:"lineage,omitempty"`
+	Released int64                          `json:"released,omitempty"`
 	Inbox    *inboxRow                      `json:"inbox,omitempty"`
 	Taps     map[string]*Tap                `json:"taps,omitempty"`
 	Types    map[string]*map[string]string  `json:"types,omitempty"`
@@ -43,7 +49,7 @@ func decodeEntry(data []byte) (e entry, err error) {
 // take returns the rows changed since the last call, or with whole every row.
 func (s *State) take(whole bool) entry {
 	e := entry{
-		Epoch: s.epoch, Clock: s.clock, Inbox: s.inbox, Holdings: map[string]map[string]*Holding{},
+		Epoch: s.epoch, Clock: s.clock, Lineage: s.lineage, Released: s.released, Inbox: s.inbox, Holdings: map[string]map[string]*Holding{},
 		Taps: s.Taps.take(whole), Types: s.Types.take(whole), Plans: s.Plans.take(whole),
 		Lives: s.Lives.take(whole), Bursts: s.Bursts.take(whole), Buckets: s.Buckets.take(whole),
 	}
@@ -57,6 +63,7 @@ func (s *State) take(whole bool) entry {
 
 func (s *State) apply(e entry) {
 	s.epoch, s.clock, s.inbox = e.Epoch, e.Clock, e.Inbox
+	s.lineage, s.released = e.Lineage, e.Released
 	s.Taps.apply(e.Taps)
 	s.Types.apply(e.Types)
 	s.Plans.apply(e.Plans)
@@ -79,6 +86,19 @@ type replay struct {
 	// state is nil while entries are missing, until a whole snapshot has come.
 	state   *State
 	partial *State // the snapshot being read
+}
+
+// take adds a stored entry. One that is damaged counts as missing.
+func (r *replay) take(data []byte) error {
+	e, err := decodeEntry(data)
+	if errors.Is(err, ErrDamaged) {
+		r.state, r.partial = nil, nil
+		return nil
+	}
+	if err == nil {
+		r.add(e)
+	}
+	return err
 }
 
 func (r *replay) add(e entry) {

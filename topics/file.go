@@ -161,6 +161,7 @@ func (x *Index) fileRound(ctx context.Context, round []*filing) error {
 		for name, sh := range shares {
 			s.Buckets.Update(name, func(b *Bucket) { *b = b.extended(stamp.Epoch, len(sh.blocks)) })
 			s.count(name, sh.records, 1)
+			setRow(&s.written, name, stopAfter(sh.blocks[len(sh.blocks)-1]))
 		}
 		for _, f := range round {
 			f.apply(s)

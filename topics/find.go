@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"hash/crc32"
-	"maps"
 	"slices"
 	"time"
 
@@ -115,84 +114,4 @@ func (x *Index) walk(ctx context.Context, bucket string, after Position, visit f
 			return err
 		}
 	}
-}
-
-// Contents is all that the index held at one moment. Its buckets are not deleted
-// until they have been read, so that a cascade cannot hide a record from it.
-// It is for one goroutine, which must Close it.
-type Contents struct {
-	x       *Index
-	buckets []*content // soonest first
-}
-
-type content struct {
-	name     string
-	bucket   Bucket
-	holdings map[string]Holding
-	read     Position
-}
-
-// Contents returns the buckets that hold anything of a partition, or with "" of any.
-func (x *Index) Contents(partition string) *Contents {
-	c := &Contents{x: x}
-	x.view(func(s *State) {
-		for name, b := range s.Buckets.All() {
-			if h, _ := s.Holdings(name).Get(partition); !h.Empty() || partition == "" && s.Remaining(name) > 0 {
-				c.buckets = append(c.buckets, &content{name, b, maps.Collect(s.Holdings(name).All()), b.Cascaded})
-				x.pinned[name]++
-			}
-		}
-	})
-	slices.SortFunc(c.buckets, func(a, b *content) int { return a.bucket.Span.StartAt.Compare(b.bucket.Span.StartAt) })
-	return c
-}
-
-// Visit shows visit the records and tombstones, some at a time and each with its
-// hint. After an error, another call goes on from the batch that failed.
-func (c *Contents) Visit(ctx context.Context, visit func([]Record, []Hint) error) error {
-	errEnough := errors.New("enough")
-	for len(c.buckets) > 0 {
-		b := c.buckets[0]
-		err := c.x.walk(ctx, b.name, b.read, func(blocks []Block) error {
-			var records []Record
-			var hints []Hint
-			for _, block := range blocks {
-				hint := hintAt(b.name, block)
-				for _, r := range block.Records {
-					if block.Number < b.bucket.Blocks() && !b.holdings[r.Topic].Gone(block.Number, r) {
-						records, hints = append(records, r), append(hints, hint)
-					}
-				}
-			}
-			if err := visit(records, hints); err != nil {
-				return err
-			}
-			last := blocks[len(blocks)-1]
-			b.read = (Position{last.Number + 1, last.At})
-			if b.read.Blocks >= b.bucket.Blocks() {
-				return errEnough
-			}
-			return nil
-		})
-		if err != nil && !errors.Is(err, errEnough) {
-			return err
-		}
-		c.unpin(1)
-	}
-	return nil
-}
-
-// Close lets the buckets that are left be deleted.
-func (c *Contents) Close() { c.unpin(len(c.buckets)) }
-
-func (c *Contents) unpin(n int) {
-	c.x.view(func(*State) {
-		for _, b := range c.buckets[:n] {
-			c.x.pinned[b.name]--
-			if c.x.pinned[b.name] == 0 {
-				delete(c.x.pinned, b.name)
-			}
-		}
-	})
-	c.buckets = c.buckets[n:]
 }

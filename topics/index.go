@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
@@ -28,6 +29,8 @@ type Index struct {
 	filings chan *filing
 	writers map[string]*writer // the filing goroutine's own
 	pinned  map[string]int     // how many Contents keep each bucket; guarded by the journal's lock
+	early   time.Duration      // how much sooner than the wheel says its buckets are loaded
+	shadow  *shadow            // nil for the owner's
 }
 
 // Open makes owner the shard's owner and reads its journal. If the shard has an
@@ -40,6 +43,9 @@ func Open(ctx context.Context, c cluster.Cluster, l Layout, shard int, owner str
 	x := &Index{
 		journal: j, layout: l, shard: shard, owner: owner,
 		filings: make(chan *filing), writers: map[string]*writer{}, pinned: map[string]int{},
+	}
+	if j.state.lineage == 0 {
+		j.state.lineage = 1 + rand.Uint64N(1<<53) // which JSON holds exactly
 	}
 	if j.serial == 0 {
 		if err := x.checkNew(ctx); err != nil {
@@ -71,6 +77,9 @@ func (x *Index) Run(ctx context.Context) error {
 	})
 	return g.Wait()
 }
+
+// LoadFor has buckets loaded in time for a longer lead than the wheel's. Call it before Run.
+func (x *Index) LoadFor(lead time.Duration) { x.early = max(0, lead-x.Wheel().Lead()) }
 
 // Shard returns the shard's number.
 func (x *Index) Shard() int { return x.shard }

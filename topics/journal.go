@@ -44,8 +44,9 @@ type journal struct {
 	serial                   uint64
 	entries, bytes, snapshot int
 
-	mu    sync.Mutex
-	state *State
+	mu      sync.Mutex
+	state   *State
+	durable uint64 // the serial of the last commit that is
 	// Closed when the changes being gathered, and those in flight, are durable.
 	gathering, inFlight chan struct{}
 }
@@ -82,13 +83,9 @@ func (j *journal) read(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	cursors, err := j.cluster.Cursors(ctx, j.topic)
+	read, err := j.start(ctx, end)
 	if err != nil {
 		return err
-	}
-	read := wire.Earliest
-	if cursor, kept := cursors[keeper]; kept && end.After(cursor.Acked) {
-		read = cursor.Acked
 	}
 	reader, err := j.cluster.Subscribe(ctx, cluster.Reader(j.topic, read, replayWindow))
 	if err != nil {
@@ -104,21 +101,25 @@ func (j *journal) read(ctx context.Context) error {
 		for _, m := range messages {
 			read = m.ID
 			j.entries, j.bytes = j.entries+1, j.bytes+len(m.Payload)
-			e, err := decodeEntry(m.Payload)
-			if errors.Is(err, ErrDamaged) {
-				r.state, r.partial = nil, nil
-			} else if err != nil {
+			if err := r.take(m.Payload); err != nil {
 				return err
-			} else {
-				r.add(e)
 			}
 		}
 	}
 	if r.state == nil {
 		return loop.Fatal(fmt.Errorf("%w: entries are unreadable or missing, and no snapshot follows them", ErrDamaged))
 	}
-	j.state, j.serial = r.state, r.serial
+	j.state, j.serial, j.durable = r.state, r.serial, r.serial
 	return nil
+}
+
+// start returns the position after which the journal is kept, up to an end.
+func (j *journal) start(ctx context.Context, end wire.ID) (wire.ID, error) {
+	cursors, err := j.cluster.Cursors(ctx, j.topic)
+	if cursor, kept := cursors[keeper]; kept && end.After(cursor.Acked) {
+		return cursor.Acked, err
+	}
+	return wire.Earliest, err
 }
 
 var errSilent = errors.New("the broker sent nothing in time")
@@ -181,6 +182,7 @@ func (j *journal) flush(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	j.view(func(*State) { j.durable = j.serial })
 	close(done)
 	j.committed.Notify()
 	if !snapshotDue {

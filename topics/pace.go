@@ -15,7 +15,7 @@ func (x *Index) Pace(name string, batch int, remaining int64) time.Duration {
 		switch {
 		case !exists || b.HeldFor != "":
 		case b.Loads(): // in half of the time before its first copy is written
-			left = x.Wheel().RipeAt(s.dueSpan(name, b)).Add(b.Span.Width / 4).Sub(x.cluster.Now())
+			left = x.loadAt(s, name, b).Add(b.Span.Width / 4).Sub(x.cluster.Now())
 		default:
 			left = x.Wheel().CascadeBy(b.Span).Sub(x.cluster.Now())
 		}

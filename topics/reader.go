@@ -116,6 +116,9 @@ func (r *Reader) receive(ctx context.Context) (err error) {
 }
 
 func (r *Reader) reportDamage() error {
+	if r.x.shadow != nil { // for which a bucket may be deleted at any time
+		return nil
+	}
 	return r.x.commit(func(s *State) {
 		// A bucket that has just been finished and deleted is not damaged.
 		if b, exists := s.Buckets.Get(r.name); exists && !b.Damaged && s.Remaining(r.name) > 0 {

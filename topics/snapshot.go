@@ -10,14 +10,15 @@ const (
 	partTarget = 256 << 10
 	// The most JSON that a part adds to its rows, and that a row adds to its names
 	// and value.
-	partOverhead = 384
+	partOverhead = 448
 	rowOverhead  = 8
 )
 
 // split cuts an entry that has every row into the parts of a snapshot, each with
 // at most limit bytes of JSON. Holdings come last, since they need their bucket.
 func (whole entry) split(limit int) []entry {
-	s := &splitter{empty: entry{Epoch: whole.Epoch, Clock: whole.Clock, Inbox: whole.Inbox}, limit: limit - partOverhead}
+	empty := entry{Epoch: whole.Epoch, Clock: whole.Clock, Lineage: whole.Lineage, Released: whole.Released, Inbox: whole.Inbox}
+	s := &splitter{empty: empty, limit: limit - partOverhead}
 	s.startPart()
 	splitRows(s, whole.Taps, func(e *entry) *map[string]*Tap { return &e.Taps })
 	splitRows(s, whole.Types, func(e *entry) *map[string]*map[string]string { return &e.Types })

@@ -87,6 +87,11 @@ type State struct {
 	inbox    *inboxRow                  // a value, like any row
 	epoch    uint64
 	clock    int64 // the wheel's time in Unix milliseconds, which never goes back
+	lineage  uint64
+	released int64 // the latest due time that has been counted out in this lineage
+
+	// written has the end of each bucket to which this owner has committed. It is not stored.
+	written map[string]stop
 }
 
 // Holdings returns a bucket's holdings, by partition.
@@ -194,4 +199,5 @@ func (s *State) now() time.Time { return time.UnixMilli(s.clock) }
 func (s *State) dropBucket(name string) {
 	s.Buckets.Delete(name)
 	delete(s.holdings, name)
+	delete(s.written, name)
 }

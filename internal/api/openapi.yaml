@@ -424,6 +424,7 @@ components:
         shard: {type: integer}
         owner: {type: string, description: Empty if it has none.}
         owned: {type: boolean, description: By the instance that was asked.}
+        warm: {type: boolean, description: "Set if that instance would take it over, and has its look-ups ready."}
         inbox:
           description: Given if the shard has one, and so is of format 2.
           type: object

@@ -139,6 +139,7 @@ func (s *Shard) file(records []topics.Record) error {
 			stored[i].Metadata = nil
 		}
 	}
+	defer s.Lookups.Filing()()
 	hint, err := s.Index.FileChanges(stored)
 	if err != nil {
 		return fmt.Errorf("file %d changes: %w", len(records), err)

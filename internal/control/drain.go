@@ -10,7 +10,6 @@ import (
 	"tarry/indexer"
 	"tarry/internal/loop"
 	"tarry/internal/partition"
-	"tarry/internal/store"
 	"tarry/internal/wire"
 	"tarry/topics"
 )
@@ -133,17 +132,21 @@ func (s *Shard) drain(ctx context.Context, p *partition.Partition) error {
 // The one due last goes first. Were they all in due order, the broker would take
 // the topic for one with a fixed delay, and read no further until the first is due.
 func (s *Shard) handBackAll(ctx context.Context, p *partition.Partition) error {
-	var last store.Entry
-	err := s.Lookups.Each(p.Name, func(e store.Entry) bool {
-		if e.Status == store.Waiting && e.DueAt > last.DueAt {
-			last = e
+	var latest topics.Key
+	err := s.eachWaiting(ctx, p, Span{}, Place{}, func(_ Place, k topics.Key) (bool, error) {
+		if k.DueAt > latest.DueAt {
+			latest = k
 		}
-		return ctx.Err() == nil
+		return true, nil
 	})
-	if err != nil || !s.far(last.Key) {
+	if err != nil || !s.far(latest) {
 		return err
 	}
-	r, err := s.Index.Find(ctx, p.Name, last.Key, last.Hint)
+	last, err := s.Lookups.Get(p.Name, latest.ID, latest.Item)
+	if err != nil {
+		return err
+	}
+	r, err := s.Index.Find(ctx, p.Name, latest, last.Hint)
 	if err == nil {
 		err = s.handBack(ctx, p, []topics.Record{r}, -time.Millisecond)
 	}

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
+	"math"
 	"time"
 
 	"tarry/internal/partition"
@@ -106,70 +106,55 @@ func (s *Shard) describe(p *partition.Partition, e store.Entry) Message {
 	return m
 }
 
-// eachWaiting shows visit the partition's waiting messages in a span, in the
-// order sent. It reads all of the partition's look-ups.
-func (s *Shard) eachWaiting(ctx context.Context, p *partition.Partition, span Span, visit func(store.Entry) error) error {
-	if err := s.current(ctx, p, everything); err != nil {
-		return err
+// eachWaiting shows visit the partition's waiting messages in a span that come
+// after a place, in order, until it returns false or fails.
+func (s *Shard) eachWaiting(ctx context.Context, p *partition.Partition, span Span, after Place, visit func(Place, topics.Key) (bool, error)) error {
+	var from int64 = math.MaxInt64
+	for _, lot := range s.Index.Lots(p.Name) {
+		from = min(from, lot.DueFrom)
+	}
+	start, end := topics.LastKey(max(1, from, millisUp(span.From))-1), topics.LastKey(math.MaxInt64)
+	if last := (topics.Key{DueAt: after.DueAt.UnixMilli(), ID: after.ID, Item: uint32(after.Batch + 1)}); last.Compare(start) > 0 {
+		start = last
+	}
+	if !span.Before.IsZero() {
+		end = topics.LastKey(millisUp(span.Before) - 1)
 	}
 	var failed error
-	err := s.Lookups.Each(p.Name, func(e store.Entry) bool {
-		failed = ctx.Err()
-		if failed == nil && e.Status == store.Waiting && span.has(e) {
-			failed = visit(e)
-		}
-		return failed == nil
+	err := s.Lookups.EachWaiting(p.Name, start, end, func(at, k topics.Key) (more bool) {
+		more, failed = visit(Place{at.Due(), at.ID, int(at.Item) - 1}, k)
+		return more && failed == nil && ctx.Err() == nil
 	})
-	return errors.Join(err, failed)
+	return cmp.Or(err, failed, ctx.Err())
 }
+
+// millisUp returns the first Unix millisecond that is not before t.
+func millisUp(t time.Time) int64 { return t.Add(time.Millisecond - 1).UnixMilli() }
 
 // List implements Partitions.
 func (s *Shard) List(ctx context.Context, name string, span Span, after Place, limit int) (Page, error) {
 	return call(ctx, s, name, func(ctx context.Context, p *partition.Partition) (page Page, _ error) {
-		places, err := s.firstPlaces(ctx, p, span, after, limit+1) // one more shows that there is a next page
-		if err != nil {
-			return page, err
+		if err := s.current(ctx, p, everything); err != nil {
+			return Page{}, err
 		}
 		size := 0
-		for _, place := range places {
+		err := s.eachWaiting(ctx, p, span, after, func(place Place, k topics.Key) (bool, error) {
 			page.More = len(page.Messages) == limit || size > PageBytes
 			if page.More {
-				return page, nil
+				return false, nil
 			}
-			e, err := s.Lookups.Get(p.Name, place.ID, uint32(place.Batch+1))
-			if err != nil {
-				return Page{}, err
+			e, err := s.Lookups.Get(p.Name, k.ID, k.Item)
+			if e.Status == store.Waiting && placeOf(e) == place {
+				page.Messages = append(page.Messages, s.describe(p, e))
+				size += len(e.Metadata)
 			}
-			m := s.describe(p, e)
-			m.Place, m.State = place, StateWaiting // as it was found, whatever has happened since
-			page.Messages = append(page.Messages, m)
-			size += len(e.Metadata)
+			return true, err
+		})
+		if err != nil {
+			return Page{}, err
 		}
 		return page, nil
 	})
-}
-
-// firstPlaces returns the first n of the waiting messages in a span that come after a place.
-func (s *Shard) firstPlaces(ctx context.Context, p *partition.Partition, span Span, after Place, n int) (first []Place, _ error) {
-	var last *Place // of the n as they stand, once there are so many
-	trim := func() {
-		slices.SortFunc(first, Place.Compare)
-		if len(first) >= n {
-			first, last = first[:n], new(first[n-1])
-		}
-	}
-	err := s.eachWaiting(ctx, p, span, func(e store.Entry) error {
-		place := placeOf(e)
-		if place.Compare(after) > 0 && (last == nil || place.Compare(*last) < 0) {
-			first = append(first, place)
-		}
-		if len(first) >= 2*n {
-			trim()
-		}
-		return nil
-	})
-	trim()
-	return first, err
 }
 
 // Purge implements Partitions.
@@ -188,16 +173,19 @@ func (s *Shard) Purge(ctx context.Context, name string, span Span, dryRun bool) 
 			}
 			return err
 		}
-		err := s.eachWaiting(ctx, p, span, func(e store.Entry) error {
+		if err := s.current(ctx, p, everything); err != nil {
+			return 0, err
+		}
+		err := s.eachWaiting(ctx, p, span, Place{}, func(place Place, _ topics.Key) (bool, error) {
 			if dryRun {
 				purged++
-				return nil
+				return true, nil
 			}
-			refs = append(refs, Ref{ID: e.ID, Batch: int(e.Item) - 1})
+			refs = append(refs, Ref{ID: place.ID, Batch: place.Batch})
 			if len(refs) == purgeAtOnce {
-				return flush()
+				return true, flush()
 			}
-			return nil
+			return true, nil
 		})
 		if err == nil {
 			err = flush()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"sync"
 	"time"
 
@@ -53,6 +54,7 @@ func (s *Sidecar) compete(ctx context.Context) error {
 	defer stop()
 	beats.Go(func() { s.beat(beating) })
 
+	defer s.warming.Wait()
 	g, ctx := errgroup.WithContext(ctx)
 	for n := range s.layout.Shards {
 		g.Go(func() error { return s.competeFor(ctx, n) })
@@ -73,6 +75,7 @@ func (s *Sidecar) beat(ctx context.Context) {
 func (s *Sidecar) competeFor(ctx context.Context, n int) error {
 	log, busy := s.log.With(zap.Int("shard", n)), 0
 	for {
+		s.standBy(ctx, n, log)
 		if err := loop.Retry(ctx, log, "could not run the shard", func() error { return s.try(ctx, n, &busy, log) }); err != nil {
 			return err
 		}
@@ -117,13 +120,16 @@ func (s *Sidecar) try(ctx context.Context, n int, busy *int, log *zap.Logger) er
 
 // own runs a shard until one of its parts fails, for at least keep otherwise.
 func (s *Sidecar) own(ctx context.Context, index *topics.Index, keep time.Duration, log *zap.Logger) error {
-	n, sh := index.Shard(), s.newShard(index, log)
+	n := index.Shard()
+	_ = s.warming.Stop(context.WithoutCancel(ctx), strconv.Itoa(n)) // which only that context could fail
+	sh := s.newShard(index, log)
 	s.setOwned(n, sh)
 	err := sh.run(ctx,
 		func(ctx context.Context) error { return s.runInbox(ctx, sh, log) },
 		func(ctx context.Context) error { return s.awaitHandOver(ctx, n, keep) },
 	)
 	s.setOwned(n, nil)
+	sh.rewriter.Lookups.Release()
 	if ctx.Err() == nil {
 		err = errors.Join(err, sh.dropStore())
 	}

@@ -44,6 +44,9 @@ func digest(c config.Config) string {
 			add("intake", topic, intake)
 		}
 	}
+	if c.MaxLead > c.Lead {
+		add("max-lead", c.MaxLead)
+	}
 	if c.ExpiryConfiguredOnly {
 		add("expiry configured")
 	}

@@ -27,8 +27,8 @@ type shard struct {
 }
 
 func (s *Sidecar) newShard(index *topics.Index, log *zap.Logger) *shard {
-	lookups := s.store.NewLookups()
-	notes := lookups.NewNotes()
+	lookups, notes := s.store.Lookups(index.Lineage()), s.store.NewNotes()
+	index.LoadFor(s.config.MaxLead)
 	sh := &shard{index: index}
 	announcer := &inbox.Announcer{Cluster: s.cluster, Layout: s.layout, Index: index, Log: log}
 	sh.partitions = partition.NewSet(partition.Options{
@@ -49,7 +49,7 @@ func (s *Sidecar) newShard(index *topics.Index, log *zap.Logger) *shard {
 	sh.rewriter = &rewriter.Rewriter{
 		Cluster: s.cluster, Index: index, Partitions: sh.partitions, Queue: s.store.NewQueue(), Lookups: lookups, Notes: notes,
 		Budget: s.budget, Totals: s.totals, Expiry: s.config.Expiry, Letters: s.letters, Noted: sh.control.Noted(),
-		ExpiryConfiguredOnly: s.config.ExpiryConfiguredOnly,
+		ExpiryConfiguredOnly: s.config.ExpiryConfiguredOnly, MaxLead: s.config.MaxLead,
 	}
 	return sh
 }
@@ -92,7 +92,7 @@ func (sh *shard) facts(name string) partition.Facts {
 	return p.Facts()
 }
 
-// dropStore frees the disk space of a shard that has stopped.
+// dropStore frees the disk space of a shard that has stopped, but for its look-ups.
 func (sh *shard) dropStore() error {
-	return errors.Join(sh.rewriter.Queue.Drop(), sh.rewriter.Lookups.Drop())
+	return errors.Join(sh.rewriter.Queue.Drop(), sh.rewriter.Notes.Drop())
 }

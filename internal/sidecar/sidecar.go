@@ -65,8 +65,12 @@ type Sidecar struct {
 	// problem is why the index is not prepared yet.
 	problem atomic.Pointer[error]
 
+	// warming has a task for each shard that this instance would take over.
+	warming loop.Group
+
 	mu    sync.Mutex
 	owned map[int]*shard
+	warm  map[int]bool
 }
 
 // New returns a Sidecar. url is where other instances reach its HTTP API.
@@ -82,7 +86,7 @@ func newSilent(cfg config.Config, c cluster.Cluster, st *store.Store, url string
 	self := Member{ID: "tarry-" + host + "-" + strings.ToLower(rand.Text()[:6]), StartedAt: time.Now().UTC(), URL: url, Keeps: true}
 	self.Reads, self.Settings = envelope.Newest, digest(cfg)
 	s := &Sidecar{
-		config: cfg, self: self, roster: newRoster(self), log: log, owned: map[int]*shard{}, announcing: make(chan struct{}),
+		config: cfg, self: self, roster: newRoster(self), log: log, owned: map[int]*shard{}, warm: map[int]bool{}, announcing: make(chan struct{}),
 		cluster: c, layout: cfg.Layout(), store: st, finder: cluster.NewFinder(c, cfg.Selection, log),
 		letters: cluster.NewLetters(c), totals: partition.NewTotals(), finds: semaphore.NewWeighted(findsAtOnce),
 		largeCommits: semaphore.NewWeighted(largeCommitsAtOnce),
@@ -98,7 +102,7 @@ func (s *Sidecar) Run(parent context.Context) error {
 	err := loop.Retry(parent, s.log, "cannot reach the cluster or prepare the index", func() error { return s.prepare(parent) })
 	if err == nil {
 		g, ctx := errgroup.WithContext(parent)
-		for _, run := range []func(context.Context) error{s.finder.Run, s.compete, s.store.Run, s.reportSkew, s.reportDiffering} {
+		for _, run := range []func(context.Context) error{s.finder.Run, s.compete, s.store.Run, s.reportDiscarded, s.reportSkew, s.reportDiffering} {
 			g.Go(func() error { return run(ctx) })
 		}
 		err = g.Wait()
@@ -116,6 +120,13 @@ func (s *Sidecar) prepare(ctx context.Context) error {
 	}
 	s.problem.Store(&err)
 	return err
+}
+
+func (s *Sidecar) reportDiscarded(ctx context.Context) error {
+	if cause := s.store.Discarded(ctx); cause != nil {
+		s.log.Warn("the look-ups in the data directory are damaged, or of another release, and will be rebuilt", zap.Error(cause))
+	}
+	return nil
 }
 
 func (s *Sidecar) reportSkew(ctx context.Context) error {

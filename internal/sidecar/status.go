@@ -48,6 +48,8 @@ type ShardStatus struct {
 	Shard int    `json:"shard"`
 	Owner string `json:"owner"`
 	Owned bool   `json:"owned"` // by this instance
+	// Warm is set if this instance would take it over, and has its look-ups ready.
+	Warm bool `json:"warm,omitempty"`
 	// Inbox is set if the shard has one, and so is of format 2.
 	Inbox *InboxStatus `json:"inbox,omitempty"`
 }
@@ -125,7 +127,7 @@ func (s *Sidecar) Status() Status {
 	found, _ := s.finder.Found()
 	for n, owner := range s.owners() {
 		sh := s.shard(n)
-		status.Shards = append(status.Shards, ShardStatus{Shard: n, Owner: owner.ID, Owned: sh != nil})
+		status.Shards = append(status.Shards, ShardStatus{Shard: n, Owner: owner.ID, Owned: sh != nil, Warm: s.isWarm(n)})
 		if sh == nil {
 			continue
 		}

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"encoding/binary"
 	"time"
 
 	"tarry/internal/wire"
@@ -39,7 +38,13 @@ type Entry struct {
 	// Of the copy, if Rewritten. CopyTopic is "" for the message's own partition.
 	CopyTopic string
 	CopyID    wire.ID
+	CopyItem  uint32 // 1 + its place, if it is in a batch of copies
+
+	forgetAt int64 // Unix seconds, or 0 for never
 }
+
+// stageBits are those of a version that order the entries of one generation.
+const stageBits = 1<<3 - 1
 
 // version orders a message's entries, so that they can be written in any order.
 func (e Entry) version() uint64 {
@@ -50,12 +55,15 @@ func (e Entry) version() uint64 {
 	return uint64(e.Generation)<<3 | stage
 }
 
-// forgetAt is in Unix seconds, or 0 for never.
-func (e Entry) forgetAt() uint64 {
-	if !e.Over && e.Status != Left {
-		return 0
+// forgotten reports whether it is no longer to be remembered, at a time in Unix seconds.
+func (e Entry) forgotten(now int64) bool { return e.forgetAt != 0 && e.forgetAt <= now }
+
+// put returns the entry as it is stored at a time.
+func (e Entry) put(now time.Time) Entry {
+	if e.Over || e.Status == Left {
+		e.forgetAt = max(now.UnixMilli(), e.DeliverAt())/1000 + int64(Remember/time.Second)
 	}
-	return uint64(max(time.Now().UnixMilli(), e.DueAt, e.DeliverAt())/1000) + uint64(Remember/time.Second)
+	return e
 }
 
 // DeliverAt is when consumers get the message, in Unix milliseconds. It is later
@@ -65,22 +73,18 @@ func (e Entry) DeliverAt() int64 {
 	return max(e.DueAt, head.DeliverAt)
 }
 
-// appendTo writes, with every number a varint:
+// appendTo writes all but the ID and the item:
 //
-//	status | due | generation | bucket | blocks | ledger | entry | topic size | topic | metadata
+//	status | over | due | generation | forget at | bucket | blocks | ledger | entry | topic | metadata
 //
-// The ID is the copy's if there is one, else the hint's.
+// If there is a copy, the ledger and the entry are its, and its item stands for the blocks.
 func (e Entry) appendTo(b []byte) []byte {
-	at := e.Hint.After.At
+	at, place := e.Hint.After.At, e.Hint.After.Blocks
 	if e.Status == Rewritten {
-		at = e.CopyID
+		at, place = e.CopyID, e.CopyItem
 	}
-	for _, v := range [...]int64{
-		int64(e.Status), e.DueAt, int64(e.Generation), int64(e.Hint.Bucket), int64(e.Hint.After.Blocks), at.Ledger, at.Entry, int64(len(e.CopyTopic)),
-	} {
-		b = binary.AppendVarint(b, v)
-	}
-	b = append(b, e.CopyTopic...)
+	b = appendNumbers(b, int64(e.Status), flag(e.Over), e.DueAt, int64(e.Generation), e.forgetAt)
+	b = appendText(appendNumbers(b, int64(e.Hint.Bucket), int64(place), at.Ledger, at.Entry), e.CopyTopic)
 	for f := range wire.SoundFields(e.Metadata) {
 		switch f.Number {
 		case wire.FieldPublishTime, wire.FieldProperty, wire.FieldKey, wire.FieldBatchSize:
@@ -95,30 +99,20 @@ func (e Entry) appendTo(b []byte) []byte {
 }
 
 // parseEntry's result shares b's memory.
-func parseEntry(id wire.ID, item uint32, b []byte) (e Entry, ok bool) {
-	var v [8]int64
-	for i := range v {
-		var n int
-		v[i], n = binary.Varint(b)
-		if n <= 0 {
-			return Entry{}, false
-		}
-		b = b[n:]
-	}
-	if v[7] < 0 || v[7] > int64(len(b)) {
-		return Entry{}, false
-	}
-	at := wire.ID{Ledger: v[5], Entry: v[6]}
-	e = Entry{
-		Key: topics.Key{DueAt: v[1], ID: id, Item: item, Generation: uint32(v[2])}, Status: Status(v[0]),
-		CopyTopic: string(b[:v[7]]), Metadata: b[v[7]:],
-	}
+func parseEntry(id wire.ID, item uint32, b []byte) (Entry, error) {
+	p := parse(b)
+	e := Entry{Status: Status(p.number()), Over: p.number() == 1}
+	e.Key = topics.Key{DueAt: p.number(), ID: id, Item: item, Generation: uint32(p.number())}
+	e.forgetAt = p.number()
+	bucket, place, at := uint32(p.number()), uint32(p.number()), wire.ID{Ledger: p.number(), Entry: p.number()}
+	e.CopyTopic = string(p.text())
+	e.Metadata = p.rest
 	if e.Status == Rewritten {
-		e.CopyID = at
+		e.CopyID, e.CopyItem = at, place
 	} else {
-		e.Hint = topics.Hint{Bucket: uint32(v[3]), After: topics.Position{Blocks: uint32(v[4]), At: at}}
+		e.Hint = topics.Hint{Bucket: bucket, After: topics.Position{Blocks: place, At: at}}
 	}
-	return e, true
+	return e, p.err
 }
 
 // EntryOf returns the entry of a record or tombstone that has been filed.

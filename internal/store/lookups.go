@@ -3,108 +3,150 @@ package store
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"errors"
-	"hash/maphash"
-	"math"
+	"sync"
+	"sync/atomic"
+	"time"
 
-	"github.com/dgraph-io/badger/v4"
-
-	"tarry/internal/wire"
+	"tarry/internal/loop"
 	"tarry/topics"
 )
 
 const (
-	// newest is the version at which look-ups are read.
-	newest = math.MaxUint64
-
-	kindEntry = 't'
+	kindByDue = 'd'
 	kindByKey = 'k'
-	kindNote  = 'n'
+	kindByID  = 't'
 
-	idSize = 20
+	lookupPrefixSize = 17
 )
 
-var errDamagedEntry = errors.New("a look-up is damaged")
-
-// Lookups finds one shard's messages by ID and by key.
+// Lookups finds one shard's messages by ID, by key and by due time. It is a set of
+// entries that are only ever added, in any order: of a message's, the latest counts.
 //
-//	shard u32 | partition's hash u64 | 't' | ledger u64 | entry u64 | item u32              the entry
-//	shard u32 | partition's hash u64 | 'k' | key's hash | ledger u64 | entry u64 | item u32 nothing
+//	lineage u64                                   the checkpoint, in keep.go
+//	lineage u64 | partition's hash u64 | kind     rows, in byid.go, bykey.go and bydue.go
+//
+// Nothing may be read before CatchUp has returned.
 type Lookups struct {
-	db     *database
-	number uint32
-	seed   maphash.Seed
+	store   *Store
+	lineage uint64
+
+	// Guarded by the Store's lock.
+	users  int
+	usedAt time.Time
+
+	// tidying is held shared for a look or a write, and alone to replace rows or change trust.
+	tidying sync.RWMutex
+	trust   trust
+	// released is the latest due time of any message that is known to have left the index.
+	released atomic.Int64
+
+	// whole is set while every message in the index has its entry.
+	whole  atomic.Bool
+	failed atomic.Bool // a write has
+
+	mu      sync.Mutex
+	filings *sync.WaitGroup
+
+	// Of the one who keeps them.
+	checkpoint *checkpoint
+	tidyAt     time.Time
 }
 
-// NewLookups returns empty look-ups.
-func (s *Store) NewLookups() *Lookups {
-	return &Lookups{db: s.lookups, number: s.prefixes.Add(1), seed: maphash.MakeSeed()}
+// trust says which entries still count.
+type trust struct {
+	// Rows before since are of another history of the index.
+	since uint64
+	// A message that is due by released may have left the index unseen. So a row
+	// before confirmed no longer shows that it is there.
+	confirmed uint64
+	released  int64
+}
+
+func (t trust) counts(e Entry, serial uint64) bool {
+	return serial >= t.since && (serial >= t.confirmed || e.DueAt > t.released || e.forgetAt != 0)
+}
+
+// Lookups returns those of the shard whose journal has a lineage, with whatever the
+// data directory has kept of them. The caller must Release them.
+func (s *Store) Lookups(lineage uint64) *Lookups {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l := s.lookupsOf(lineage)
+	l.users++
+	return l
+}
+
+func (s *Store) lookupsOf(lineage uint64) *Lookups {
+	if s.shards[lineage] == nil {
+		s.shards[lineage] = &Lookups{store: s, lineage: lineage, usedAt: s.openedAt, filings: new(sync.WaitGroup), tidyAt: time.Now().Add(foldEvery)}
+	}
+	return s.shards[lineage]
+}
+
+// Release lets the look-ups be dropped, unless they are soon used again.
+func (l *Lookups) Release() {
+	l.whole.Store(false)
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	l.users, l.usedAt = l.users-1, time.Now()
+}
+
+func (l *Lookups) db() *database { return l.store.lookups }
+
+func (l *Lookups) root() []byte {
+	return binary.BigEndian.AppendUint64(make([]byte, 0, 96), l.lineage)
 }
 
 // prefix hashes the name, so that a partition that has gone takes no memory.
 func (l *Lookups) prefix(partition string, kind byte) []byte {
-	b := binary.BigEndian.AppendUint32(make([]byte, 0, 13), l.number)
-	b = binary.BigEndian.AppendUint64(b, maphash.String(l.seed, partition))
-	return append(b, kind)
+	return append(appendHash(l.root(), partition, 8), kind)
 }
 
-func appendID(b []byte, id wire.ID, item uint32) []byte {
-	b = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(b, uint64(id.Ledger)), uint64(id.Entry))
-	return binary.BigEndian.AppendUint32(b, item)
+// appendHash gives texts of any length one size.
+func appendHash(b []byte, text string, size int) []byte {
+	sum := sha256.Sum256([]byte(text))
+	return append(b, sum[:size]...)
 }
 
-// parseID reads the ID that a key ends with.
-func parseID(key []byte) (_ wire.ID, item uint32) {
-	b := key[len(key)-idSize:]
-	return wire.ID{Ledger: int64(binary.BigEndian.Uint64(b)), Entry: int64(binary.BigEndian.Uint64(b[8:]))}, binary.BigEndian.Uint32(b[16:])
-}
-
-// appendHash gives keys of any length one size. No one can find two with the same hash.
-func appendHash(b []byte, key string) []byte {
-	sum := sha256.Sum256([]byte(key))
-	return append(b, sum[:16]...)
-}
-
-// Put records n entries of a partition. An entry never replaces a later one.
+// Put records n entries of a partition. An entry never replaces a later one. While
+// the files are being checked it does nothing, and CatchUp makes up for that.
 func (l *Lookups) Put(partition string, n int, entry func(i int) Entry) error {
-	if n == 0 {
+	const atOnce = 5000 // which bounds the memory
+	if !loop.Closed(l.store.checked) || l.store.unopened != nil {
 		return nil
 	}
-	byID, byKey := l.prefix(partition, kindEntry), l.prefix(partition, kindByKey)
-	return l.db.write(func(batch *badger.WriteBatch) error {
-		var arena []byte
-		set := func(e Entry, start, split int) error {
-			row := &badger.Entry{Key: arena[start:split:split], Value: arena[split:len(arena):len(arena)], ExpiresAt: e.forgetAt()}
-			return batch.SetEntryAt(row, e.version())
+	entries, now := make([]Entry, 0, min(n, atOnce)), time.Now()
+	for i := range n {
+		entries = append(entries, entry(i).put(now))
+		if len(entries) < atOnce && i < n-1 {
+			continue
 		}
-		for i := range n {
-			e := entry(i)
-			if cap(arena)-len(arena) < 256+len(e.Metadata) {
-				arena = make([]byte, 0, min(n-i, 256)*128+256+len(e.Metadata))
-			}
-			start := len(arena)
-			arena = e.appendTo(appendID(append(arena, byID...), e.ID, e.Item))
-			err := set(e, start, start+len(byID)+idSize)
-			if key, keyed := wire.Key(e.Metadata); keyed && err == nil {
-				start = len(arena)
-				arena = appendID(appendHash(append(arena, byKey...), key), e.ID, e.Item)
-				err = set(e, start, len(arena))
-			}
-			if err != nil {
-				return err
-			}
+		if err := l.put(partition, entries, now); err != nil {
+			l.failed.Store(true)
+			return err
 		}
-		return nil
+		entries = entries[:0]
+	}
+	return nil
+}
+
+func (l *Lookups) put(partition string, entries []Entry, now time.Time) error {
+	l.tidying.RLock()
+	defer l.tidying.RUnlock()
+	return l.db().write(func(b *batch) {
+		putByID(b, l.prefix(partition, kindByID), entries)
+		putByKey(b, l.prefix(partition, kindByKey), entries, l.whole.Load())
+		putByDue(b, l.prefix(partition, kindByDue), entries, now)
 	})
 }
 
 // Filed records that records or tombstones have been filed.
 func (l *Lookups) Filed(records []topics.Record, hint func(topics.Record) topics.Hint) error {
-	return l.Remember(records, func(i int) topics.Hint { return hint(records[i]) })
+	return l.remember(records, func(i int) topics.Hint { return hint(records[i]) })
 }
 
-// Remember is Filed, with each record's hint by its place.
-func (l *Lookups) Remember(records []topics.Record, hint func(i int) topics.Hint) error {
+// remember is Filed, with each record's hint by its place.
+func (l *Lookups) remember(records []topics.Record, hint func(i int) topics.Hint) error {
 	places := map[string][]int{}
 	for i := range records {
 		places[records[i].Topic] = append(places[records[i].Topic], i)
@@ -116,79 +158,3 @@ func (l *Lookups) Remember(records []topics.Record, hint func(i int) topics.Hint
 	}
 	return nil
 }
-
-func (l *Lookups) view(read func(*badger.Txn) error) error {
-	txn := l.db.NewTransactionAt(newest, false)
-	defer txn.Discard()
-	return l.db.store.fatal(read(txn))
-}
-
-func readEntry(item *badger.Item) (Entry, error) {
-	value, err := item.ValueCopy(nil)
-	if err != nil {
-		return Entry{}, err
-	}
-	id, index := parseID(item.Key())
-	e, ok := parseEntry(id, index, value)
-	if !ok {
-		return Entry{}, errDamagedEntry
-	}
-	return e, nil
-}
-
-func getEntry(txn *badger.Txn, key []byte) (Entry, error) {
-	item, err := txn.Get(key)
-	if errors.Is(err, badger.ErrKeyNotFound) {
-		return Entry{}, nil
-	} else if err != nil {
-		return Entry{}, err
-	}
-	return readEntry(item)
-}
-
-// Get returns a message's entry, whose Status is 0 if there is none.
-func (l *Lookups) Get(partition string, id wire.ID, item uint32) (e Entry, _ error) {
-	err := l.view(func(txn *badger.Txn) (err error) {
-		e, err = getEntry(txn, appendID(l.prefix(partition, kindEntry), id, item))
-		return err
-	})
-	return e, err
-}
-
-// WithKey shows visit the entries of the messages that have a key, in the order
-// sent, until it fails.
-func (l *Lookups) WithKey(partition, key string, visit func(Entry) error) (failed error) {
-	err := l.view(func(txn *badger.Txn) error {
-		it := txn.NewIterator(badger.IteratorOptions{Prefix: appendHash(l.prefix(partition, kindByKey), key)})
-		defer it.Close()
-		for it.Rewind(); it.Valid() && failed == nil; it.Next() {
-			id, item := parseID(it.Item().Key())
-			e, err := getEntry(txn, appendID(l.prefix(partition, kindEntry), id, item))
-			if err != nil {
-				return err
-			}
-			if e.Status != 0 {
-				failed = visit(e)
-			}
-		}
-		return nil
-	})
-	return errors.Join(err, failed)
-}
-
-// Each shows visit the partition's entries, in the order sent, until it returns false.
-func (l *Lookups) Each(partition string, visit func(Entry) bool) error {
-	return l.view(func(txn *badger.Txn) error {
-		it := txn.NewIterator(badger.IteratorOptions{Prefix: l.prefix(partition, kindEntry)})
-		defer it.Close()
-		for it.Rewind(); it.Valid(); it.Next() {
-			if e, err := readEntry(it.Item()); err != nil || !visit(e) {
-				return err
-			}
-		}
-		return nil
-	})
-}
-
-// Drop frees the disk space of look-ups that are no longer used.
-func (l *Lookups) Drop() error { return l.db.drop(binary.BigEndian.AppendUint32(nil, l.number)) }

@@ -20,7 +20,8 @@ func newLookups(t *testing.T) (*store.Store, *store.Lookups) {
 	s, err := store.Open("")
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, s.Close()) })
-	return s, s.NewLookups()
+	require.NoError(t, s.Discarded(t.Context()))
+	return s, s.Lookups(1)
 }
 
 func keyed(key string, publishedAt int64) []byte {
@@ -68,17 +69,11 @@ func TestLookupsKeepKeysTopicsAndShardsApart(t *testing.T) {
 		err := l.WithKey("t", "k", func(e store.Entry) error { entries = append(entries, e); return nil })
 		return entries, err
 	}
-	other := s.NewLookups()
+	other := s.Lookups(2)
 	put(t, l, "t", entry(300, "k"), entry(2, "kk"), entry(1, "k"))
 	put(t, l, "u", entry(4, "k"))
 	put(t, other, "t", entry(5, "k"))
 	require.Equal(t, []int64{1, 300}, numbers(withKey(l)))
-	var all []store.Entry
-	err := l.Each("t", func(entry store.Entry) bool { all = append(all, entry); return true })
-	require.Equal(t, []int64{1, 2, 300}, numbers(all, err))
-
-	require.NoError(t, l.Drop())
-	require.Empty(t, numbers(withKey(l)))
 	require.Equal(t, []int64{5}, numbers(withKey(other)))
 }
 
@@ -102,11 +97,12 @@ func TestOnlyWhatNoLongerWaitsIsForgotten(t *testing.T) {
 }
 
 func TestWhatANoteCancels(t *testing.T) {
-	_, l := newLookups(t)
-	notes, id := l.NewNotes(), wire.ID{Ledger: 1, Entry: 2}
+	s, _ := newLookups(t)
+	notes, id := s.NewNotes(), wire.ID{Ledger: 1, Entry: 2}
 	require.NoError(t, notes.Add([]store.Note{
 		{Topic: "t", ID: id, Batch: -1}, {Topic: "t", Key: "k", PublishTime: 100}, {Topic: "t-partition-1", Key: "one", PublishTime: 100},
 	}))
+	require.NoError(t, notes.Add([]store.Note{{Topic: "t", Key: "k", PublishTime: 50}}))
 	cancels := func(r topics.Record) bool {
 		yes, err := notes.Cancels(r)
 		require.NoError(t, err)

@@ -1,17 +1,16 @@
 package store
 
 import (
-	"errors"
+	"encoding/binary"
+	"sync"
 	"sync/atomic"
-
-	"github.com/dgraph-io/badger/v4"
 
 	"tarry/internal/wire"
 	"tarry/topics"
 )
 
 // Note is a cancel that has been published, and cannot be applied before the
-// look-ups are rebuilt.
+// look-ups are whole.
 type Note struct {
 	Topic string // whole, or with a Key perhaps one partition
 	ID    wire.ID
@@ -23,33 +22,56 @@ type Note struct {
 
 // Notes lets the rewriter honour such cancels without waiting for the look-ups.
 //
-//	shard u32 | partition's hash u64 | 'n' | ID, or key's hash     nothing; the version is the publish time
+//	number u32 | topic's hash u64 | ID, or key's hash      the latest publish time
 type Notes struct {
-	lookups *Lookups
-	any     atomic.Bool
+	db     *database
+	number uint32
+	adding sync.Mutex
+	any    atomic.Bool
 }
 
-// NewNotes returns empty notes, which are dropped with l.
-func (l *Lookups) NewNotes() *Notes { return &Notes{lookups: l} }
+// NewNotes returns empty notes.
+func (s *Store) NewNotes() *Notes { return &Notes{db: s.loaded, number: s.prefixes.Add(1)} }
+
+func (n *Notes) key(note Note) []byte {
+	b := appendHash(binary.BigEndian.AppendUint32(make([]byte, 0, 32), n.number), note.Topic, 8)
+	if note.Key != "" {
+		return appendHash(b, note.Key, keyHashSize)
+	}
+	return appendID(b, note.ID, uint32(note.Batch+1))
+}
+
+// covers reports whether there is a note like this one, and of its publish time or later.
+func (n *Notes) covers(note Note) (bool, error) {
+	value, err := n.db.get(n.key(note))
+	if value == nil || err != nil {
+		return false, err
+	}
+	p := parse(value)
+	return p.number() >= note.PublishTime, n.db.store.fatal(p.err)
+}
 
 // Add records notes.
 func (n *Notes) Add(notes []Note) error {
+	n.adding.Lock()
+	defer n.adding.Unlock()
+	fresh := map[string]int64{}
+	for _, note := range notes {
+		if covered, err := n.covers(note); err != nil {
+			return err
+		} else if key := string(n.key(note)); !covered {
+			fresh[key] = max(fresh[key], note.PublishTime)
+		}
+	}
 	if len(notes) == 0 {
 		return nil
 	}
 	n.any.Store(true)
-	return n.lookups.db.write(func(batch *badger.WriteBatch) error {
-		for _, note := range notes {
-			prefix := n.lookups.prefix(note.Topic, kindNote)
-			key := appendID(prefix, note.ID, uint32(note.Batch+1))
-			if note.Key != "" {
-				key = appendHash(prefix, note.Key)
-			}
-			if err := batch.SetEntryAt(&badger.Entry{Key: key}, uint64(max(1, note.PublishTime))); err != nil {
-				return err
-			}
+	return n.db.write(func(b *batch) {
+		serial := n.db.serial()
+		for key, publishTime := range fresh {
+			b.set([]byte(key), appendNumbers(nil, publishTime), serial)
 		}
-		return nil
 	})
 }
 
@@ -57,7 +79,7 @@ func (n *Notes) Add(notes []Note) error {
 func (n *Notes) Applied() { n.any.Store(false) }
 
 // Cancels reports whether a note cancels r.
-func (n *Notes) Cancels(r topics.Record) (yes bool, _ error) {
+func (n *Notes) Cancels(r topics.Record) (bool, error) {
 	if !n.any.Load() {
 		return false, nil
 	}
@@ -66,24 +88,20 @@ func (n *Notes) Cancels(r topics.Record) (yes bool, _ error) {
 		return false, nil
 	}
 	whole, _ := wire.SplitPartition(r.Topic)
-	prefix := n.lookups.prefix(whole, kindNote)
-	err := n.lookups.view(func(txn *badger.Txn) (errs error) {
-		check := func(key []byte, since int64) {
-			if item, err := txn.Get(key); err == nil {
-				yes = yes || int64(item.Version()) >= since
-			} else if !errors.Is(err, badger.ErrKeyNotFound) {
-				errs = err
-			}
+	names := []Note{{Topic: whole, ID: r.ID, Batch: int(r.Item) - 1}}
+	if r.Item == 0 {
+		names = append(names, Note{Topic: whole, ID: r.ID}) // as the Go client prints it
+	}
+	if key, _ := wire.Key(r.Metadata); key != "" {
+		names = append(names, Note{Topic: whole, Key: key, PublishTime: head.PublishTime}, Note{Topic: r.Topic, Key: key, PublishTime: head.PublishTime})
+	}
+	for _, name := range names {
+		if yes, err := n.covers(name); yes || err != nil {
+			return yes, err
 		}
-		check(appendID(prefix, r.ID, r.Item), 0)
-		if r.Item == 0 {
-			check(appendID(prefix, r.ID, 1), 0) // as the Go client prints it
-		}
-		if key, keyed := wire.Key(r.Metadata); keyed {
-			check(appendHash(prefix, key), head.PublishTime)
-			check(appendHash(n.lookups.prefix(r.Topic, kindNote), key), head.PublishTime)
-		}
-		return errs
-	})
-	return yes, err
+	}
+	return false, nil
 }
+
+// Drop frees the disk space of notes that are no longer used.
+func (n *Notes) Drop() error { return n.db.drop(binary.BigEndian.AppendUint32(nil, n.number)) }

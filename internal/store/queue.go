@@ -2,22 +2,27 @@ package store
 
 import (
 	"encoding/binary"
-	"errors"
 	"math"
+	"slices"
 	"sync"
 
-	"github.com/dgraph-io/badger/v4"
-
-	"tarry/internal/wire"
 	"tarry/topics"
 )
 
 const (
-	kindRecord    = 0
+	kindRecords   = 0
 	kindTombstone = 1
 
 	prefixSize = 5
-	keySize    = prefixSize + 32
+
+	// A row of the queue has records of one slot of due times, and up to so many and so much.
+	queueSlot  = 256 // milliseconds
+	rowRecords = 64
+	rowBytes   = 32 << 10
+
+	// Rows with nothing left are deleted once they come to so much.
+	spentRows  = 256
+	spentBytes = 1 << 20
 )
 
 var never = topics.LastKey(math.MaxInt64)
@@ -26,30 +31,31 @@ var never = topics.LastKey(math.MaxInt64)
 type Item struct {
 	topics.Record
 	Bucket string
+	Block  uint32
 	// CancelledIn names the bucket of the record's tombstone, if it has one.
 	// Superseded then is the tombstone's.
 	CancelledIn string
+
+	row   *row
+	place uint8
 }
 
-// Limit bounds what Peek returns. It returns one item at least.
-type Limit struct{ Items, Bytes int }
-
-// Queue is one shard's loaded records, in due order for each partition.
+// Queue is one shard's loaded records, in due order for each partition. Its rows
+// are never rewritten: memory says which of their records have been deleted.
 //
-//	key:   partition u32 | kind | due u64 | ledger u64 | entry u64 | item u32 | generation u32
-//	value: bucket u32 | block u32 | metadata size u32 | metadata | payload
-//
-// A tombstone's payload is one byte if it is superseded, else empty.
+//	partition u32 | 0 | first key | serial u64 | records u8    bucket, then each: block | key | metadata | payload
+//	partition u32 | 1 | key                                    a tombstone: bucket | 1 if superseded
 type Queue struct {
 	store *Store
+
 	// putting is held shared by Put, so that Release sees all that it puts.
 	putting sync.RWMutex
 
 	mu         sync.Mutex
 	partitions map[string]*line
-	numbers    map[string]uint32
-	buckets    map[uint32]string
-	numbered   uint32
+	numbers    map[string]int64
+	buckets    map[int64]string
+	numbered   int64
 }
 
 // line is one partition's part of a Queue.
@@ -57,22 +63,31 @@ type line struct {
 	number uint32
 
 	mu         sync.Mutex
-	tombstones bool
-	// floors maps where a search starts to a key before which nothing is left.
-	// Without it each search would step over every deleted record.
+	tombstones int
+	// live has a bit for the serial of each row that has anything left. Badger is no
+	// judge of that: it is told late, and its GC can bring a row back.
+	live map[uint64]uint64
+	// deleted has a bit for each such record of a live row.
+	deleted   map[uint64]uint64 // by serial
+	spent     []*row
+	spentSize int64
+	// floors maps where a search starts to a key before which no row has anything
+	// left. Without it each search would step over every deleted row.
 	floors map[topics.Key]topics.Key
 }
 
 // NewQueue returns an empty queue.
 func (s *Store) NewQueue() *Queue {
-	return &Queue{store: s, partitions: map[string]*line{}, numbers: map[string]uint32{}, buckets: map[uint32]string{}}
+	return &Queue{store: s, partitions: map[string]*line{}, numbers: map[string]int64{}, buckets: map[int64]string{}}
 }
 
 func (q *Queue) line(partition string) *line {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.partitions[partition] == nil {
-		q.partitions[partition] = &line{number: q.store.prefixes.Add(1), floors: map[topics.Key]topics.Key{}}
+		q.partitions[partition] = &line{
+			number: q.store.prefixes.Add(1), live: map[uint64]uint64{}, deleted: map[uint64]uint64{}, floors: map[topics.Key]topics.Key{},
+		}
 	}
 	return q.partitions[partition]
 }
@@ -84,7 +99,7 @@ func (q *Queue) Used(partition string) bool {
 	return q.partitions[partition] != nil
 }
 
-func (q *Queue) number(bucket string) uint32 {
+func (q *Queue) number(bucket string) int64 {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.numbers[bucket] == 0 {
@@ -94,10 +109,10 @@ func (q *Queue) number(bucket string) uint32 {
 	return q.numbers[bucket]
 }
 
-func (q *Queue) bucket(value []byte) string {
+func (q *Queue) bucket(number int64) string {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.buckets[binary.BigEndian.Uint32(value)]
+	return q.buckets[number]
 }
 
 // Forget drops the name of a bucket that has nothing left in the queue.
@@ -109,79 +124,98 @@ func (q *Queue) Forget(bucket string) {
 }
 
 func (l *line) key(kind byte, k topics.Key) []byte {
-	b := append(binary.BigEndian.AppendUint32(make([]byte, 0, keySize), l.number), kind)
-	for _, v := range [...]int64{k.DueAt, k.ID.Ledger, k.ID.Entry} {
-		b = binary.BigEndian.AppendUint64(b, uint64(v))
-	}
-	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(b, k.Item), k.Generation)
+	b := binary.BigEndian.AppendUint32(make([]byte, 0, prefixSize+keySize+9), l.number)
+	return appendKey(append(b, kind), k)
 }
 
-func parseKey(b []byte) topics.Key {
-	b = b[prefixSize:]
-	number := func(at int) int64 { return int64(binary.BigEndian.Uint64(b[at:])) }
-	return topics.Key{
-		DueAt: number(0), ID: wire.ID{Ledger: number(8), Entry: number(16)},
-		Item: binary.BigEndian.Uint32(b[24:]), Generation: binary.BigEndian.Uint32(b[28:]),
-	}
-}
-
-func kindOf(r topics.Record) byte {
-	if r.Tombstone {
-		return kindTombstone
-	}
-	return kindRecord
+// arrival is a record on its way into the queue.
+type arrival struct {
+	*topics.Record
+	block uint32
 }
 
 // Put adds the records of a bucket's blocks, and returns the partitions that
-// they belong to. A record that is put twice is kept once.
-func (q *Queue) Put(bucket string, blocks []topics.Block) ([]string, error) {
-	type news struct {
-		line       *line
-		least      topics.Key
-		tombstones bool
+// they belong to. No block may be put twice.
+func (q *Queue) Put(bucket string, blocks []topics.Block) (partitions []string, _ error) {
+	arrivals := map[string][]arrival{}
+	for _, block := range blocks {
+		for i := range block.Records {
+			r := &block.Records[i]
+			arrivals[r.Topic] = append(arrivals[r.Topic], arrival{r, block.Number})
+		}
 	}
 	q.putting.RLock()
 	defer q.putting.RUnlock()
-	number, touched := q.number(bucket), map[string]*news{}
-	err := q.store.loaded.write(func(batch *badger.WriteBatch) error {
-		for _, block := range blocks {
-			for _, r := range block.Records {
-				n := touched[r.Topic]
-				if n == nil {
-					n = &news{line: q.line(r.Topic), least: never}
-					touched[r.Topic] = n
-				}
-				n.tombstones = n.tombstones || r.Tombstone
-				if r.Compare(n.least) < 0 {
-					n.least = r.Key
-				}
-				value := make([]byte, 0, 12+len(r.Metadata)+len(r.Payload))
-				for _, v := range [...]uint32{number, block.Number, uint32(len(r.Metadata))} {
-					value = binary.BigEndian.AppendUint32(value, v)
-				}
-				if r.Superseded {
-					value = append(value, 1)
-				}
-				if err := batch.Set(n.line.key(kindOf(r), r.Key), append(append(value, r.Metadata...), r.Payload...)); err != nil {
-					return err
-				}
-			}
+	number := q.number(bucket)
+	err := q.store.loaded.write(func(b *batch) {
+		for partition, all := range arrivals {
+			slices.SortFunc(all, func(a, b arrival) int { return a.Compare(b.Key) })
+			q.line(partition).put(b, number, all)
 		}
-		return nil
 	})
-	var partitions []string
-	for partition, n := range touched {
+	for partition, all := range arrivals {
 		partitions = append(partitions, partition)
-		n.line.mu.Lock()
-		n.line.tombstones = n.line.tombstones || n.tombstones
-		for from, floor := range n.line.floors {
-			if n.least.Compare(floor) < 0 {
-				n.line.floors[from] = later(from, n.least)
-			}
-		}
-		n.line.mu.Unlock()
+		q.line(partition).lowerFloors(all[0].Key)
 	}
 	return partitions, err
+}
+
+// put adds records and tombstones, which are in order, to a batch.
+func (l *line) put(b *batch, bucket int64, all []arrival) {
+	var rows []uint64
+	var tombstones int
+	for len(all) > 0 {
+		if all[0].Tombstone {
+			value := appendNumbers(nil, bucket, flag(all[0].Superseded))
+			b.set(l.key(kindTombstone, all[0].Key), value, b.db.serial())
+			all, tombstones = all[1:], tombstones+1
+			continue
+		}
+		n, size := firstRow(all)
+		first, serial := all[0].Key, b.db.serial()
+		value := appendNumbers(make([]byte, 0, size), bucket)
+		for _, r := range all[:n] {
+			value = appendNear(appendNumbers(value, int64(r.block)), r.Key, first)
+			value = appendText(appendText(value, r.Metadata), r.Payload)
+		}
+		b.set(append(binary.BigEndian.AppendUint64(l.key(kindRecords, first), serial), byte(n)), value, serial)
+		all, rows = all[n:], append(rows, serial)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.tombstones += tombstones
+	for _, serial := range rows {
+		l.live[serial/64] |= 1 << (serial % 64)
+	}
+}
+
+// firstRow returns how many of the first records share a row, and about its size.
+func firstRow(all []arrival) (n, size int) {
+	for _, r := range all[:min(len(all), rowRecords)] {
+		if n > 0 && (r.Tombstone || r.DueAt/queueSlot != all[0].DueAt/queueSlot || size+r.Size() > rowBytes) {
+			break
+		}
+		n, size = n+1, size+len(r.Metadata)+len(r.Payload)+24
+	}
+	return n, size
+}
+
+func flag(set bool) int64 {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+// lowerFloors follows the writing of rows, the first of which begins at a key.
+func (l *line) lowerFloors(to topics.Key) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for start, floor := range l.floors {
+		if to.Compare(floor) < 0 {
+			l.floors[start] = later(start, to)
+		}
+	}
 }
 
 func later(a, b topics.Key) topics.Key {
@@ -191,117 +225,58 @@ func later(a, b topics.Key) topics.Key {
 	return b
 }
 
-// search calls read with an iterator at the partition's first record from a key on.
-func (q *Queue) search(partition string, from topics.Key, read func(l *line, txn *badger.Txn, it *badger.Iterator, tombstones bool) error) error {
-	l := q.line(partition)
-	l.mu.Lock() // so that a Put lands either before the snapshot or after the new floor
-	txn := q.store.loaded.NewTransaction(false)
-	defer txn.Discard()
-	start := l.key(kindRecord, later(from, l.floors[from]))
-	it := txn.NewIterator(badger.IteratorOptions{Prefix: start[:prefixSize]})
-	defer it.Close()
-	if len(l.floors) > 8 { // of searches that will not come again
-		clear(l.floors)
-	}
-	l.floors[from] = never
-	it.Seek(start)
-	if it.Valid() {
-		l.floors[from] = parseKey(it.Item().Key())
-	}
-	tombstones := l.tombstones
-	l.mu.Unlock()
-	return q.store.fatal(read(l, txn, it, tombstones))
-}
-
-// First returns the partition's first key from a key on, or false.
-func (q *Queue) First(partition string, from topics.Key) (first topics.Key, ok bool) {
-	_ = q.search(partition, from, func(_ *line, _ *badger.Txn, it *badger.Iterator, _ bool) error { // only read can fail
-		ok = it.Valid()
-		if ok {
-			first = parseKey(it.Item().Key())
-		}
-		return nil
-	})
-	return first, ok
-}
-
-// Count returns how many of the partition's records are due by a time, up to most.
-func (q *Queue) Count(partition string, dueAt int64, most int) (n int) {
-	_ = q.search(partition, topics.Key{}, func(_ *line, _ *badger.Txn, it *badger.Iterator, _ bool) error { // only read can fail
-		for ; n < most && it.Valid() && parseKey(it.Item().Key()).DueAt <= dueAt; it.Next() {
-			n++
-		}
-		return nil
-	})
-	return n
-}
-
-// Peek returns, in order, the partition's records in a range that came in the
-// first so many blocks of their bucket. more means that limit cut it short.
-func (q *Queue) Peek(partition string, r topics.Range, blocks map[string]uint32, limit Limit) (items []Item, more bool, _ error) {
-	err := q.search(partition, r.From, func(l *line, txn *badger.Txn, it *badger.Iterator, tombstones bool) error {
-		for size := 0; it.Valid(); it.Next() {
-			key := parseKey(it.Item().Key())
-			if !r.Has(key) {
-				return nil
-			}
-			more = len(items) > 0 && (len(items) >= limit.Items || size >= limit.Bytes)
-			if more {
-				return nil
-			}
-			value, err := it.Item().ValueCopy(nil)
-			if err != nil {
-				return err
-			}
-			if len(value) < 12 || int(binary.BigEndian.Uint32(value[8:])) > len(value)-12 {
-				return errors.New("a loaded record is damaged")
-			}
-			end := 12 + binary.BigEndian.Uint32(value[8:])
-			item := Item{Record: topics.Record{Topic: partition, Key: key, Metadata: value[12:end:end], Payload: value[end:]}, Bucket: q.bucket(value)}
-			if binary.BigEndian.Uint32(value[4:]) >= blocks[item.Bucket] {
-				continue
-			}
-			if tombstones {
-				item.CancelledIn, item.Superseded, err = q.tombstone(txn, l.key(kindTombstone, key))
-				if err != nil {
-					return err
-				}
-			}
-			items, size = append(items, item), size+item.Size()
-		}
-		return nil
-	})
-	return items, more, err
-}
-
-func (q *Queue) tombstone(txn *badger.Txn, key []byte) (bucket string, superseded bool, _ error) {
-	found, err := txn.Get(key)
-	if errors.Is(err, badger.ErrKeyNotFound) {
-		return "", false, nil
-	} else if err != nil {
-		return "", false, err
-	}
-	err = found.Value(func(value []byte) error { bucket, superseded = q.bucket(value), len(value) > 12; return nil })
-	return bucket, superseded, err
-}
-
 // Delete removes items of one partition, and their tombstones.
 func (q *Queue) Delete(items []Item) error {
 	if len(items) == 0 {
 		return nil
 	}
 	l := q.line(items[0].Topic)
-	return q.store.loaded.write(func(batch *badger.WriteBatch) error {
-		for _, item := range items {
-			err := batch.Delete(l.key(kindRecord, item.Key))
-			if err == nil && item.CancelledIn != "" {
-				err = batch.Delete(l.key(kindTombstone, item.Key))
-			}
-			if err != nil {
-				return err
-			}
+	var tombstones [][]byte
+	l.mu.Lock()
+	for i := range items {
+		it := &items[i]
+		l.deleted[it.row.serial] |= 1 << it.place
+		if l.deleted[it.row.serial] == math.MaxUint64>>(64-it.row.records) {
+			l.spend(it.row)
 		}
+		if it.CancelledIn != "" {
+			tombstones = append(tombstones, l.key(kindTombstone, it.Key))
+		}
+	}
+	l.tombstones -= len(tombstones)
+	little := len(l.spent) < spentRows && l.spentSize < spentBytes
+	l.mu.Unlock()
+	if little && tombstones == nil {
 		return nil
+	}
+	return q.flush(l, tombstones)
+}
+
+func (l *line) isLive(r *row) bool { return l.live[r.serial/64]&(1<<(r.serial%64)) != 0 }
+
+func (l *line) spend(r *row) {
+	delete(l.deleted, r.serial)
+	l.live[r.serial/64] &^= 1 << (r.serial % 64)
+	if l.live[r.serial/64] == 0 {
+		delete(l.live, r.serial/64)
+	}
+	l.spent, l.spentSize = append(l.spent, r), l.spentSize+r.size
+}
+
+// flush has Badger delete the spent rows, and some tombstones.
+func (q *Queue) flush(l *line, tombstones [][]byte) error {
+	l.mu.Lock()
+	spent := l.spent
+	l.spent, l.spentSize = nil, 0
+	l.mu.Unlock()
+	return q.store.loaded.write(func(b *batch) {
+		serial := b.db.serial()
+		for _, r := range spent {
+			b.delete(r, serial)
+		}
+		for _, key := range tombstones {
+			b.delete(&row{key: key}, serial)
+		}
 	})
 }
 
@@ -312,12 +287,11 @@ func (q *Queue) Release(partition string) {
 	}
 	q.putting.Lock()
 	defer q.putting.Unlock()
-	txn := q.store.loaded.NewTransaction(false)
-	defer txn.Discard()
-	it := txn.NewIterator(badger.IteratorOptions{Prefix: binary.BigEndian.AppendUint32(nil, q.line(partition).number)})
-	defer it.Close()
-	it.Rewind()
-	if it.Valid() {
+	l := q.line(partition)
+	l.mu.Lock()
+	empty := len(l.live) == 0 && l.tombstones == 0
+	l.mu.Unlock()
+	if !empty || q.flush(l, nil) != nil {
 		return
 	}
 	q.mu.Lock()
@@ -333,5 +307,6 @@ func (q *Queue) Drop() error {
 		prefixes = append(prefixes, binary.BigEndian.AppendUint32(nil, l.number))
 	}
 	q.mu.Unlock()
+	q.store.loaded.deleted.Add(tidyAbove)
 	return q.store.loaded.drop(prefixes...)
 }

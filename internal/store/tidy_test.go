@@ -40,7 +40,7 @@ func TestLargeMessagesThatHavePassedGiveBackTheirDisk(t *testing.T) {
 	}
 	items, _, err := q.Peek("kept", all, map[string]uint32{"bucket": 1}, store.Limit{Items: 1000, Bytes: 1 << 30})
 	require.NoError(t, err)
-	require.Equal(t, kept, items)
+	require.Equal(t, shown(kept), shown(items))
 
 	q.Release("kept")
 	q.Release("passing")
