@@ -165,8 +165,11 @@ func (c *conn) unused() bool {
 }
 
 func (c *conn) route(f Frame) error {
-	if f.Type() == pb.Command_MESSAGE {
+	switch f.Type() {
+	case pb.Command_MESSAGE:
 		return c.routeMessage(f)
+	case pb.Command_SEND_RECEIPT:
+		return c.routeReceipt(f)
 	}
 	cmd, err := f.Command()
 	if err != nil {
@@ -177,11 +180,6 @@ func (c *conn) route(f Frame) error {
 		return c.send(&pb.Command{Type: pb.Command_PONG.Enum(), Pong: &pb.Empty{}})
 	case pb.Command_AUTH_CHALLENGE:
 		return c.answerChallenge()
-	case pb.Command_SEND_RECEIPT:
-		r := cmd.GetSendReceipt()
-		if p := find(c, c.producers, r.GetProducerId()); p != nil {
-			p.resolve(r.GetSequenceId(), Receipt{ID: IDOf(r.GetMessageId())})
-		}
 	case pb.Command_SEND_ERROR:
 		e := cmd.GetSendError()
 		if p := find(c, c.producers, e.GetProducerId()); p != nil {

@@ -121,14 +121,7 @@ func (c *conn) routeMessage(f Frame) error {
 		case 1:
 			consumer = field.Int
 		case 2:
-			for part := range SoundFields(field.Bytes) {
-				switch part.Number {
-				case 1:
-					m.ID.Ledger = int64(part.Int)
-				case 2:
-					m.ID.Entry = int64(part.Int)
-				}
-			}
+			m.ID = ReadID(field.Bytes)
 		}
 	}
 	s := find(c, c.consumers, consumer)

@@ -134,11 +134,19 @@ func (f Frame) body(verify bool) (Body, error) {
 // AppendFrame appends a frame of cmd and, unless it is nil, a checksummed body.
 func AppendFrame(dst []byte, cmd *pb.Command, body *Body) []byte {
 	start := len(dst)
-	dst, err := proto.MarshalOptions{}.MarshalAppend(append(dst, make([]byte, 8)...), cmd)
+	dst, err := proto.MarshalOptions{}.MarshalAppend(BeginFrame(dst), cmd)
 	if err != nil {
 		// The subset has no required fields and no checked strings.
 		panic(fmt.Sprintf("encode %v: %v", cmd.GetType(), err))
 	}
+	return FinishFrame(dst, start, body)
+}
+
+// BeginFrame appends room for a frame's sizes. The encoded command follows, and then FinishFrame.
+func BeginFrame(dst []byte) []byte { return binary.BigEndian.AppendUint64(dst, 0) }
+
+// FinishFrame ends the frame that begins at start, with a checksummed body unless that is nil.
+func FinishFrame(dst []byte, start int, body *Body) []byte {
 	binary.BigEndian.PutUint32(dst[start+4:], uint32(len(dst)-start-8))
 	if body != nil {
 		dst = slices.Grow(dst, len(body.BrokerEntry)+10+len(body.Metadata)+len(body.Payload))

@@ -25,6 +25,19 @@ var Latest = ID{math.MaxInt64, math.MaxInt64}
 // IDOf converts from the protocol's form.
 func IDOf(m *pb.MessageId) ID { return ID{int64(m.GetLedger()), int64(m.GetEntry())} }
 
+// ReadID is IDOf for an ID that is still encoded.
+func ReadID(b []byte) (id ID) {
+	for f := range SoundFields(b) {
+		switch f.Number {
+		case 1:
+			id.Ledger = int64(f.Int)
+		case 2:
+			id.Entry = int64(f.Int)
+		}
+	}
+	return id
+}
+
 // Proto converts to the protocol's form.
 func (id ID) Proto() *pb.MessageId {
 	return &pb.MessageId{Ledger: new(uint64(id.Ledger)), Entry: new(uint64(id.Entry))}

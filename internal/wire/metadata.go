@@ -50,7 +50,8 @@ type Field struct {
 func Fields(b []byte) iter.Seq2[Field, error] {
 	return func(yield func(Field, error) bool) {
 		for rest := b; len(rest) > 0; {
-			f, err := firstField(rest)
+			var f Field
+			err := f.read(rest)
 			if !yield(f, err) || err != nil {
 				return
 			}
@@ -62,12 +63,29 @@ func Fields(b []byte) iter.Seq2[Field, error] {
 // SoundFields is Fields for callers to whom a malformed field is as good as the end.
 func SoundFields(b []byte) iter.Seq[Field] {
 	return func(yield func(Field) bool) {
-		for f, err := range Fields(b) {
-			if err != nil || !yield(f) {
-				return
-			}
+		var f Field
+		for rest := b; len(rest) > 0 && f.read(rest) == nil && yield(f); {
+			rest = rest[len(f.Raw):]
 		}
 	}
+}
+
+// read makes f the first field of b, which is not empty. Most have a tag of one
+// byte, and a value or a length of one byte.
+func (f *Field) read(b []byte) (err error) {
+	if len(b) >= 2 && b[0] >= 8 && b[0]|b[1] < 0x80 {
+		f.Number, f.Type = protowire.Number(b[0]>>3), protowire.Type(b[0]&7)
+		switch end := 2 + int(b[1]); {
+		case f.Type == protowire.VarintType:
+			f.Int, f.Bytes, f.Raw = uint64(b[1]), nil, b[:2]
+			return nil
+		case f.Type == protowire.BytesType && end <= len(b):
+			f.Int, f.Bytes, f.Raw = 0, b[2:end], b[:end]
+			return nil
+		}
+	}
+	*f, err = firstField(b)
+	return err
 }
 
 func firstField(b []byte) (f Field, err error) {
@@ -104,8 +122,13 @@ func AppendText[T ~string | ~[]byte](dst []byte, n protowire.Number, v T) []byte
 
 // AppendProperty appends a property to metadata.
 func AppendProperty(dst []byte, key string, value []byte) []byte {
+	return AppendPair(dst, FieldProperty, key, value)
+}
+
+// AppendPair appends a field that has a key and a value.
+func AppendPair(dst []byte, n protowire.Number, key string, value []byte) []byte {
 	size := 2 + protowire.SizeBytes(len(key)) + protowire.SizeBytes(len(value))
-	dst = protowire.AppendVarint(protowire.AppendTag(dst, FieldProperty, protowire.BytesType), uint64(size))
+	dst = protowire.AppendVarint(protowire.AppendTag(dst, n, protowire.BytesType), uint64(size))
 	return AppendText(AppendText(dst, 1, key), 2, value)
 }
 

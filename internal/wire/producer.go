@@ -7,10 +7,15 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/protobuf/encoding/protowire"
+
 	"tarry/internal/wire/pb"
 )
 
 const writeChunk = 64 << 10
+
+// chunks lends a write its memory.
+var chunks = sync.Pool{New: func() any { return new([2 * writeChunk]byte) }}
 
 // Publication says how to open a producer.
 type Publication struct {
@@ -152,12 +157,11 @@ func (p *Producer) unresolved() int {
 }
 
 func (p *Producer) write(entries []Outgoing) error {
-	var frames []byte
-	var sequence uint64
-	var messages int32
-	cmd := &pb.Command{Type: pb.Command_SEND.Enum(), Send: &pb.Send{ProducerId: &p.id, SequenceId: &sequence, NumMessages: &messages}}
+	chunk := chunks.Get().(*[2 * writeChunk]byte)
+	defer chunks.Put(chunk)
+	frames := chunk[:0]
 	for i, e := range entries {
-		sequence, messages = p.next, int32(max(1, e.Messages))
+		sequence := p.next
 		p.next++
 		if e.Metadata == nil {
 			e.Metadata = PlainMetadata(p.name, sequence, time.Now())
@@ -166,7 +170,7 @@ func (p *Producer) write(entries []Outgoing) error {
 		if size := len(e.Metadata) + len(e.Payload); size > p.MaxSize() {
 			p.resolve(sequence, Receipt{Err: fmt.Errorf("%w: %d bytes is over the broker's limit of %d", ErrRefused, size, p.MaxSize())})
 		} else {
-			frames = AppendFrame(frames, cmd, &Body{Metadata: e.Metadata, Payload: e.Payload})
+			frames = appendSend(frames, p.id, sequence, e)
 		}
 		if len(frames) >= writeChunk || i == len(entries)-1 {
 			if err := p.conn.write(frames); err != nil {
@@ -174,6 +178,41 @@ func (p *Producer) write(entries []Outgoing) error {
 			}
 			frames = frames[:0]
 		}
+	}
+	return nil
+}
+
+// appendSend appends the frame of a SEND. It writes the command field by field
+// because it runs for every copy.
+func appendSend(dst []byte, producer, sequence uint64, e Outgoing) []byte {
+	var room [40]byte
+	args := AppendInt(room[:0], 1, producer)
+	args = AppendInt(args, 2, sequence)
+	args = AppendInt(args, 3, uint64(max(1, e.Messages)))
+	start := len(dst)
+	dst = AppendInt(BeginFrame(dst), 1, uint64(pb.Command_SEND))
+	dst = AppendText(dst, protowire.Number(pb.Command_SEND), args)
+	return FinishFrame(dst, start, &Body{Metadata: e.Metadata, Payload: e.Payload})
+}
+
+// routeReceipt resolves a send. Like appendSend, it goes field by field.
+func (c *conn) routeReceipt(f Frame) error {
+	var producer, sequence uint64
+	var id ID
+	for field, err := range Fields(nested(f[8:f.bodyOffset()], int(pb.Command_SEND_RECEIPT))) {
+		switch {
+		case err != nil:
+			return err
+		case field.Number == 1:
+			producer = field.Int
+		case field.Number == 2:
+			sequence = field.Int
+		case field.Number == 3:
+			id = ReadID(field.Bytes)
+		}
+	}
+	if p := find(c, c.producers, producer); p != nil {
+		p.resolve(sequence, Receipt{ID: id})
 	}
 	return nil
 }
