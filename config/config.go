@@ -104,6 +104,9 @@ func (c Config) check(use Use, failed map[string]bool) (problems []error) {
 	}
 	problems = append(problems, c.checkRoutes()...)
 	problems = append(problems, c.checkIntakes()...)
+	if !failed["intake"] {
+		problems = append(problems, c.checkBatching()...)
+	}
 	problems = append(problems, c.checkSecurity(failed)...)
 	if use != Run {
 		return problems

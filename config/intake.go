@@ -18,13 +18,16 @@ const (
 	mostWaiting  = 1e12
 )
 
-// intake is the settings intake, timing and max-waiting, of all topics or of one.
-// A topic's has zeros, and a maxWaiting of -1, for those that it does not give.
+// intake is the settings intake, timing, max-waiting and batch-copies, of all topics or of one.
+// A topic's is as noIntake for those that it does not give.
 type intake struct {
-	way        message.Way
-	timing     string
-	maxWaiting int
+	way         message.Way
+	timing      string
+	maxWaiting  int
+	batchCopies int
 }
+
+var noIntake = intake{maxWaiting: -1, batchCopies: -1}
 
 // IntakeOf returns how the delayed messages of a topic, or of one of its partitions,
 // come in and go out. A route's source always has the tap.
@@ -34,10 +37,16 @@ func (c Config) IntakeOf(topic string) message.Intake {
 		return message.Intake{Way: message.ByTap}
 	}
 	own, has := c.intakes[whole]
-	if !has || own.maxWaiting < 0 {
+	if !has {
+		own = noIntake
+	}
+	if own.maxWaiting < 0 {
 		own.maxWaiting = c.intake.maxWaiting
 	}
-	in := message.Intake{Way: cmp.Or(own.way, c.intake.way, message.ByTap)}
+	if own.batchCopies < 0 {
+		own.batchCopies = c.intake.batchCopies
+	}
+	in := message.Intake{Way: cmp.Or(own.way, c.intake.way, message.ByTap), BatchCopies: own.batchCopies}
 	in.Exact = in.AtGateway() || cmp.Or(own.timing, c.intake.timing) == timingExact
 	if in.AtGateway() {
 		in.MaxWaiting = int64(own.maxWaiting)
@@ -52,7 +61,10 @@ func (c Config) AnyAtGateway() bool {
 
 // fields returns the keys of a topic's entry that make its intake.
 func (i *intake) fields() map[string]value {
-	return map[string]value{"intake": one(&i.way, way), "timing": one(&i.timing, timing), "max-waiting": one(&i.maxWaiting, number(0, mostWaiting))}
+	return map[string]value{
+		"intake": one(&i.way, way), "timing": one(&i.timing, timing),
+		"max-waiting": one(&i.maxWaiting, number(0, mostWaiting)), "batch-copies": one(&i.batchCopies, number(0, message.MostJoined)),
+	}
 }
 
 func way(typed string) (message.Way, error) {
@@ -79,11 +91,24 @@ func (c Config) checkIntakes() (problems []error) {
 		switch _, routed := c.Routes[topic]; {
 		case routed && (message.Intake{Way: own.way}).AtGateway():
 			problem = errors.New("is a route's source, whose messages only the tap can take")
+		case routed && own.batchCopies > 0:
+			problem = errors.New("is a route's source, whose copies are not batched")
 		case own.timing == timingBroker && c.IntakeOf(topic).AtGateway():
 			problem = errors.New("has its intake at the gateway, so its timing must be exact")
 		}
 		if problem != nil {
 			problems = append(problems, fmt.Errorf("topic: %s %w", topic, problem))
+		}
+	}
+	return problems
+}
+
+// checkBatching returns a problem for each topic or namespace that has batch-copies and only the tap.
+func (c Config) checkBatching() (problems []error) {
+	for _, name := range slices.Concat(c.Selection.Topics, c.Selection.Namespaces) {
+		if in := c.IntakeOf(name); in.BatchCopies > 0 && !in.AtGateway() {
+			problems = append(problems, fmt.Errorf("batch-copies: %s has intake tap, under which an instance of the first release "+
+				"could take over and repeat batched copies: give it intake gateway or both, or batch-copies 0", name))
 		}
 	}
 	return problems

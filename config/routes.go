@@ -76,7 +76,7 @@ func (c *Config) topicEntries() value {
 				continue
 			}
 			name, rule, idle := "", message.Expiry{}, time.Duration(-1)
-			own := intake{maxWaiting: -1}
+			own := noIntake
 			known := own.fields()
 			maps.Copy(known, map[string]value{
 				"name": one(&name, businessTopic), "ttl": one(&rule.TTL, duration(time.Millisecond, message.MaxDelay)),
@@ -97,7 +97,7 @@ func (c *Config) topicEntries() value {
 			if rule != (message.Expiry{}) {
 				c.Expiry[name] = rule
 			}
-			if own != (intake{maxWaiting: -1}) {
+			if own != noIntake {
 				c.intakes[name] = own
 			}
 			if idle >= 0 {

@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap/zapcore"
 
+	"tarry/internal/message"
 	"tarry/internal/parse"
 	"tarry/internal/wire"
 )
@@ -72,6 +73,8 @@ func sidecarSettings(c *Config) []setting {
 		{"timing", Cluster, "WHICH", timingBroker, "when a copy is written: broker, a lead early, or exact; with a gateway's intake it is exact", one(&c.intake.timing, timing)},
 		{"max-waiting", Cluster, "N", "100000000", "how many messages of a partition may wait before gateways refuse more; 0 is any number",
 			one(&c.intake.maxWaiting, number(0, mostWaiting))},
+		{"batch-copies", Cluster, "N", "0", "the most copies in one entry, when many are due at once; 0 is one each; needs intake gateway or both",
+			one(&c.intake.batchCopies, number(0, message.MostJoined))},
 		{"expiry", Cluster, "WHICH", "all", "on which topics a message's expiration property counts: all, or configured for those with a ttl or dead-letter",
 			one(&c.ExpiryConfiguredOnly, configuredOnly)},
 		{"route", Cluster, "FIELDS", "", "a delay route, as from=TOPIC,to=TOPIC[,delay=DURATION][,dead-letter=TOPIC]; may be repeated", c.routeEntries()},

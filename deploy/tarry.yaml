@@ -28,6 +28,8 @@ topics:
 #  - name: public/default/retries
 #    intake: gateway
 #    max-waiting: 5000000
+# When many are due at once, up to 100 share an entry. docs/intake.md has the costs.
+#    batch-copies: 100
 
 # Or whole namespaces. Patterns are regular expressions.
 #namespaces: [shop/eu]

@@ -31,6 +31,7 @@ type item struct {
 type place struct {
 	partition string
 	id        wire.ID
+	item      uint32 // 0 for a whole entry, or 1 + the index in a batch of copies
 }
 
 func newBurst(row topics.Burst, queued []store.Item) burst {

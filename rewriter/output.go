@@ -74,41 +74,47 @@ func (o *output) withKeeper(ctx context.Context, use func(cluster.Consumer) erro
 	return use(keeper)
 }
 
-// write sends a copy of each item through the open producer, and returns a receipt for each.
-func (o *output) write(ctx context.Context, items []*item, to destination) ([]wire.Receipt, error) {
-	stamp := message.Stamp{Producer: o.name, Sequence: o.producer.Sequence(), PublishTime: o.cluster.Now().UnixMilli()}
-	_, stamp.Partition = wire.SplitPartition(items[0].Topic)
-	entries := make([]wire.Outgoing, len(items))
-	for i, it := range items {
-		stamp.Original, stamp.Item = it.ID, it.Key.Item
-		metadata, err := to.Copy(it, stamp)
-		if err != nil {
-			return nil, fmt.Errorf("copy %v: %w", it.ID, err)
-		}
-		head, _ := wire.Inspect(it.Metadata) // which Copy has just walked
-		entries[i] = wire.Outgoing{Metadata: metadata, Payload: it.Payload, Messages: head.Messages}
-		stamp.Sequence++
+// write sends a copy of each item through the open producer, in order, and returns a
+// receipt for each entry, and how many of the items it has. j is nil unless they are to be joined.
+func (o *output) write(ctx context.Context, items []*item, to destination, j *message.Joiner) (_ []wire.Receipt, counts []int, _ error) {
+	p := packer{to: to, joiner: j}
+	p.stamp = message.Stamp{Producer: o.name, Sequence: o.producer.Sequence(), PublishTime: o.cluster.Now().UnixMilli()}
+	_, p.stamp.Partition = wire.SplitPartition(items[0].Topic)
+	if err := p.pack(items); err != nil {
+		return nil, nil, err
 	}
 	o.unacked = true
-	receipts, err := o.producer.Send(ctx, entries)
+	receipts, err := o.producer.Send(ctx, p.entries)
 	if err != nil {
-		return nil, fmt.Errorf("write copies to %s: %w", o.partition, err)
+		return nil, nil, fmt.Errorf("write copies to %s: %w", o.partition, err)
 	}
 	for _, r := range receipts {
 		if r.Err == nil {
 			o.end = r.ID
 		}
 	}
-	return receipts, nil
+	return receipts, p.counts, nil
 }
 
 // written moves from wanted to found the originals whose copies are stored after a position.
 func (o *output) written(ctx context.Context, after wire.ID, wanted map[original]bool, found map[original]place) error {
-	err := o.cluster.Scan(ctx, o.partition, after, func(m wire.Message) bool {
-		id, item, isCopy := message.Original(m.Metadata)
-		if of := (original{id, item}); isCopy && string(m.Producer) == o.name && wanted[of] {
-			found[of] = place{o.partition, m.ID}
+	note := func(metadata []byte, at place) {
+		id, item, isCopy := message.Original(metadata)
+		if of := (original{id, item}); isCopy && wanted[of] {
+			found[of] = at
 			delete(wanted, of)
+		}
+	}
+	err := o.cluster.Scan(ctx, o.partition, after, func(m wire.Message) bool {
+		switch {
+		case string(m.Producer) != o.name:
+		case message.IsJoined(m.Head, m.Metadata):
+			copies, _ := message.Split(m.Metadata, m.Payload) // those that no one can read are written again
+			for _, c := range copies {
+				note(c.Metadata, place{o.partition, m.ID, uint32(c.Index) + 1})
+			}
+		default:
+			note(m.Metadata, place{partition: o.partition, id: m.ID})
 		}
 		return len(wanted) > 0
 	})

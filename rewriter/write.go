@@ -123,19 +123,27 @@ func (w *writer) begin(ctx context.Context, row topics.Burst, assigned shares) (
 
 // send writes the copies of some items, and marks those that the broker has taken.
 func (w *writer) send(ctx context.Context, o *output, items []*item) error {
-	receipts, err := o.write(ctx, items, w.to)
+	receipts, counts, err := o.write(ctx, items, w.to, w.joiner(ctx, o, items))
 	if err != nil {
 		return err
 	}
 	now, last := w.Cluster.Now(), wire.Earliest
 	var refusal error
+	rest := items
 	for i, r := range receipts {
+		inEntry := rest[:counts[i]]
+		rest = rest[counts[i]:]
 		if r.Err != nil {
 			refusal = cmp.Or(refusal, r.Err)
 			continue
 		}
-		items[i].status, items[i].copy = store.Rewritten, place{o.partition, r.ID}
-		w.Totals.Wrote(items[i].Due(), now)
+		for index, it := range inEntry {
+			it.status, it.copy = store.Rewritten, place{partition: o.partition, id: r.ID}
+			if len(inEntry) > 1 {
+				it.copy.item = uint32(index) + 1
+			}
+			w.Totals.Wrote(it.Due(), now)
+		}
 		last = r.ID
 	}
 	if refusal != nil {

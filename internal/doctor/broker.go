@@ -12,13 +12,14 @@ import (
 )
 
 const (
-	settingLookahead = "delayedDeliveryFixedDelayDetectionLookahead"
-	settingTracker   = "delayedDeliveryTrackerFactoryClassName"
-	settingFilters   = "entryFilterNames"
-	settingStrict    = "isDelayedDeliveryDeliverAtTimeStrict"
-	settingHoles     = "managedLedgerMaxUnackedRangesToPersist"
-	settingThread    = "dispatcherDispatchMessagesInSubscriptionThread"
-	settingAuthorize = "authorizationEnabled"
+	settingLookahead  = "delayedDeliveryFixedDelayDetectionLookahead"
+	settingTracker    = "delayedDeliveryTrackerFactoryClassName"
+	settingFilters    = "entryFilterNames"
+	settingStrict     = "isDelayedDeliveryDeliverAtTimeStrict"
+	settingHoles      = "managedLedgerMaxUnackedRangesToPersist"
+	settingThread     = "dispatcherDispatchMessagesInSubscriptionThread"
+	settingBatchIndex = "acknowledgmentAtBatchIndexLevelEnabled"
+	settingAuthorize  = "authorizationEnabled"
 )
 
 // stallingVersions, in strict mode, hold a due message until another is published.
@@ -89,6 +90,19 @@ func (b broker) dispatchThread() Finding {
 		return Finding{checkThread, Warning, "", "a busy broker can pass over a due message, which is then about a minute late", remedy}
 	}
 	return Finding{Check: checkThread, Severity: OK, Message: "the brokers dispatch in each subscription's thread"}
+}
+
+// batchIndex is for settings that have batch-copies.
+func (b broker) batchIndex() Finding {
+	remedy := "Set " + settingBatchIndex + "=true in broker.conf and restart the brokers, or set batch-copies to 0."
+	switch {
+	case b.unread != nil:
+		return Finding{checkBatchIndex, Unknown, "", b.whyUnread(), "Run doctor once as a superuser, or see to it yourself. " + remedy}
+	case b.settings[settingBatchIndex] != "true":
+		return Finding{checkBatchIndex, Warning, "", "the brokers do not remember which messages of a batch are acknowledged, " +
+			"so with batch-copies those come again with a neighbour that is not, and acknowledging in a transaction does not work", remedy}
+	}
+	return Finding{Check: checkBatchIndex, Severity: OK, Message: "the brokers remember which messages of a batch are acknowledged"}
 }
 
 // holeCap is how many holes the broker saves of a subscription.

@@ -49,6 +49,11 @@ func (e *exam) anyExact() bool {
 	return slices.ContainsFunc(append([]string{""}, e.cfg.Selection.Topics...), func(topic string) bool { return e.cfg.IntakeOf(topic).Exact })
 }
 
+// anyBatched reports whether the settings have any copies joined in batches.
+func (e *exam) anyBatched() bool {
+	return slices.ContainsFunc(append([]string{""}, e.cfg.Selection.Topics...), func(topic string) bool { return e.cfg.IntakeOf(topic).BatchCopies > 1 })
+}
+
 // exactClock measures the clock closely, since nothing stands behind it for Exclusive and Failover subscriptions.
 func (e *exam) exactClock(ctx context.Context) Finding {
 	ahead, doubt, err := e.cluster.MeasureClock(ctx)

@@ -42,6 +42,7 @@ const (
 	checkQuota         = "quota"
 	checkIntake        = "intake"
 	checkExactClock    = "exact-clock"
+	checkBatchIndex    = "batch-index-ack"
 	checkTap           = "tap"
 )
 

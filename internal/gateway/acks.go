@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 
 	"tarry/internal/wire"
 	"tarry/internal/wire/pb"
@@ -36,12 +37,13 @@ func (r *relay) swapBack(dst []byte, f wire.Frame, kind pb.Command_Type) (_ []by
 		edited   = make([]byte, 0, len(args)+len(args)/4)
 		consumed = map[shownID]mapping{} // kept only if the broker will answer
 		shadowed []*pb.MessageId
-		left     = a.ids
+		named    settling
+		left     = a.ids // how many IDs the command has
 	)
 	for field := range wire.SoundFields(args) {
 		shown := shownID{consumer: a.consumer}
 		if field.Number == a.idField {
-			shown.id = readID(field.Bytes)
+			shown.id = wire.ReadID(field.Bytes)
 		}
 		known := field.Number == a.idField && !a.cumulative && r.ids.knows(shown) // brokers ignore a Shared consumer's cumulative one
 		if !known && shown.id.MadeUp() {
@@ -58,9 +60,15 @@ func (r *relay) swapBack(dst []byte, f wire.Frame, kind pb.Command_Type) (_ []by
 			unacked = readAckSet(field.Bytes)
 		}
 		p := r.ids.consume(shown, unacked)
-		for _, entry := range p.entries {
-			edited = appendID(edited, a.idField, field.Bytes, entry)
-			replaced = replaced || entry != shown.id
+		left--
+		for _, at := range p.entries {
+			replaced = replaced || at.entry != shown.id
+			if at.batch == nil {
+				edited = appendID(edited, a.idField, field.Bytes, at.entry)
+				left++
+			} else if !keepsAny(unacked) {
+				named.add(at)
+			}
 		}
 		if p.shadows && !shown.id.MadeUp() {
 			shadowed = append(shadowed, shown.id.Proto())
@@ -73,6 +81,11 @@ func (r *relay) swapBack(dst []byte, f wire.Frame, kind pb.Command_Type) (_ []by
 		return dst, false, nil
 	}
 
+	for _, id := range named.ids(kind, a.transactional) {
+		encoded, _ := proto.Marshal(id) // which has no required field
+		edited = wire.AppendText(edited, a.idField, encoded)
+		left++
+	}
 	if left == 0 && a.request == nil { // a REDELIVER of none would mean all
 		return dst, true, nil
 	}
@@ -104,10 +117,10 @@ func (r *relay) noteSettled(a ack, kind pb.Command_Type, args []byte) (edit bool
 		if field.Number != a.idField {
 			continue
 		}
-		id := readID(field.Bytes)
+		id := wire.ReadID(field.Bytes)
 		known := !r.ids.empty() && r.ids.knows(shownID{a.consumer, id})
 		edit = edit || known || id.MadeUp()
-		if !swaps || slices.ContainsFunc(readAckSet(field.Bytes), func(word int64) bool { return word != 0 }) { // part of a batch
+		if !swaps || keepsAny(readAckSet(field.Bytes)) { // part of a batch
 			continue
 		}
 		if !c.hand.remove(id) && !known && counts {
@@ -115,6 +128,11 @@ func (r *relay) noteSettled(a ack, kind pb.Command_Type, args []byte) (edit bool
 		}
 	}
 	return edit
+}
+
+// keepsAny reports whether an ack set leaves a message unacknowledged.
+func keepsAny(ackSet []int64) bool {
+	return slices.ContainsFunc(ackSet, func(word int64) bool { return word != 0 })
 }
 
 // holdIfRefused undoes an acknowledgement that fails, as one in a transaction

@@ -17,6 +17,9 @@ func (r *relay) fromClient(dst []byte, f wire.Frame) (_ []byte, replaced bool, _
 		return dst, false, fmt.Errorf("%w command: it has no type", wire.ErrMalformed)
 	case pb.Command_ACK, pb.Command_REDELIVER:
 		return r.editAck(dst, f, kind)
+	case pb.Command_FLOW:
+		r.flowing(f)
+		return dst, false, nil
 	case pb.Command_SEND:
 		return r.sending(dst, f)
 	case pb.Command_PRODUCER, pb.Command_CLOSE_PRODUCER:

@@ -33,6 +33,14 @@ type consumer struct {
 
 	dying map[wire.ID]*remains // the entries whose letters are on their way
 	views map[int64]*view      // by the entry number of the ID that it was shown
+	// batches are those of copies that it has been shown apart, and has not finished.
+	batches map[wire.ID]*batch
+
+	// credit is the permits that the client has given, less those used on what it was shown.
+	credit int
+	// withheld is the frames that wait for more, and hasWithheld whether there have been any.
+	withheld    []byte
+	hasWithheld bool
 
 	// What the broker is still to be told in its name.
 	acks, again []*pb.MessageId
@@ -106,7 +114,7 @@ func (r *relay) leaving(consumer, requestID uint64) error {
 
 func (r *relay) left(consumer uint64) {
 	if c := r.consumers[consumer]; c != nil {
-		c.gone = true
+		c.gone, c.batches, c.withheld = true, nil, nil
 		r.peers.remove(c)
 	}
 	delete(r.consumers, consumer)

@@ -12,25 +12,7 @@ import (
 	"tarry/internal/wire/pb"
 )
 
-// An arrival is an entry on its way to a Shared consumer.
-type arrival struct {
-	frame   wire.Frame
-	id      wire.ID
-	body    wire.Body
-	head    wire.Head
-	unacked []int64 // the broker's ack set; empty means all
-}
-
-// awaited returns the messages of the entry that are not yet acknowledged.
-func (a arrival) awaited(size uint) *bitset.BitSet {
-	all := bitset.New(size).FlipRange(0, size)
-	if len(a.unacked) > 0 {
-		all.InPlaceIntersection(bitsOf(a.unacked))
-	}
-	return all
-}
-
-// remains is an entry of which at least one message has expired. The broker is
+// remains is an entry that the gateway acknowledges message by message. The broker is
 // never told to forget a message that is in live or owed.
 type remains struct {
 	entry  wire.ID
@@ -62,8 +44,15 @@ func bitsOf(ackSet []int64) *bitset.BitSet {
 
 // expire takes over an entry if any of its messages has expired, and appends
 // the frame of those that have not.
-func (r *relay) expire(dst []byte, c *consumer, a arrival) (_ []byte, replaced bool, err error) {
+func (r *relay) expire(dst []byte, c *consumer, a *arrival) (_ []byte, replaced bool, err error) {
 	dead, parts := r.judge(c, a)
+	// A gateway has acknowledged part of it, and a client that does not do so itself needs a view.
+	if dead == nil && a.joined && len(a.unacked) > 0 {
+		parts, _ = message.Parts(a.body.Metadata, a.body.Payload)
+		if parts != nil {
+			dead = bitset.New(uint(len(parts)))
+		}
+	}
 	if dead == nil {
 		return dst, false, nil
 	}
@@ -74,7 +63,6 @@ func (r *relay) expire(dst []byte, c *consumer, a arrival) (_ []byte, replaced b
 	// What the broker has seen acknowledged is left out too: a client that is
 	// not shown all of a batch may never acknowledge it.
 	awaited := a.awaited(m.size)
-	permits := int(a.awaited(uint(min(a.head.Messages, message.MaxBatchMessages))).Count())
 	if parts == nil {
 		awaited.Set(0)
 	}
@@ -85,14 +73,14 @@ func (r *relay) expire(dst []byte, c *consumer, a arrival) (_ []byte, replaced b
 			return dst, false, err
 		}
 	}
-	r.deadLetter(c, a, m, permits-int(m.live.Count()))
+	r.deadLetter(c, a, m, a.permits()-int(m.live.Count()))
 	r.owe(c)
 	return dst, true, nil
 }
 
 // judge returns the expired messages of an entry, or nil if there are none. A
 // batch that cannot be read, and so has no parts, counts as one message.
-func (r *relay) judge(c *consumer, a arrival) (dead *bitset.BitSet, parts []message.Part) {
+func (r *relay) judge(c *consumer, a *arrival) (dead *bitset.BitSet, parts []message.Part) {
 	if c.keyed || r.config.ExpiryConfiguredOnly && c.rule == (message.Expiry{}) || c.rule.TTL == 0 && !mentionsExpiry(a) {
 		return nil, nil
 	}
@@ -113,6 +101,9 @@ func (r *relay) judge(c *consumer, a arrival) (dead *bitset.BitSet, parts []mess
 	}
 	start := message.ExpiryStart(a.body.Metadata)
 	for i, part := range parts {
+		if a.joined {
+			start = part.ExpiryStart()
+		}
 		if value, has := message.OwnTTL(a.head, part.Property); expired(c.rule.From(start, value, has)) {
 			if dead == nil {
 				dead = bitset.New(uint(len(parts)))
@@ -124,7 +115,7 @@ func (r *relay) judge(c *consumer, a arrival) (dead *bitset.BitSet, parts []mess
 }
 
 // mentionsExpiry spares most entries a closer look.
-func mentionsExpiry(a arrival) bool {
+func mentionsExpiry(a *arrival) bool {
 	if !a.head.Batch {
 		return bytes.Contains(a.body.Metadata, []byte(message.PropertyTTL))
 	}
@@ -132,7 +123,7 @@ func mentionsExpiry(a arrival) bool {
 }
 
 // sentAs returns the ID that the entry's producer got.
-func (a arrival) sentAs() wire.ID {
+func (a *arrival) sentAs() wire.ID {
 	if original, isCopy := message.OriginalID(a.body.Metadata); isCopy {
 		return original
 	}
@@ -141,7 +132,7 @@ func (a arrival) sentAs() wire.ID {
 
 // deadLetter disposes of the messages that m owes, and gives the broker back the
 // permits that it spent on them.
-func (r *relay) deadLetter(c *consumer, a arrival, m *remains, permits int) {
+func (r *relay) deadLetter(c *consumer, a *arrival, m *remains, permits int) {
 	fresh := m.owed.Difference(m.queued)
 	if fresh.None() && m.queued.Any() { // it came again while its letters wait
 		c.permits += permits
@@ -151,7 +142,7 @@ func (r *relay) deadLetter(c *consumer, a arrival, m *remains, permits int) {
 	switch {
 	case fresh.None() || box == nil || c.transient && box.full():
 		r.count.discarded.Add(int64(fresh.Count()))
-		if c.rule == (message.Expiry{}) {
+		if fresh.Any() && c.rule == (message.Expiry{}) {
 			r.unruled.Warn(r.log, c.topic)
 		}
 		c.permits += permits
@@ -193,7 +184,7 @@ func (c *consumer) buried(m *remains, which *bitset.BitSet) {
 }
 
 // letters returns the dead letters of some of an entry's messages, in new memory.
-func letters(c *consumer, a arrival, which *bitset.BitSet) (all []wire.Outgoing) {
+func letters(c *consumer, a *arrival, which *bitset.BitSet) (all []wire.Outgoing) {
 	metadata := a.body.Metadata
 	if original, _, ok := message.Restore(nil, metadata); ok {
 		metadata = original
@@ -202,12 +193,16 @@ func letters(c *consumer, a arrival, which *bitset.BitSet) (all []wire.Outgoing)
 	if err != nil {
 		messages = []message.Single{{Index: -1, Metadata: metadata, Payload: a.body.Payload}}
 	}
-	origin := message.Origin{Reason: message.ReasonExpired, Topic: c.topic, Subscription: c.subscription, ID: a.sentAs()}
+	origin := message.Origin{Reason: message.ReasonExpired, Topic: c.topic, Subscription: c.subscription}
 	for _, m := range messages {
-		origin.Batch = m.Index
-		if m.Index < 0 || which.Test(uint(m.Index)) {
-			all = append(all, wire.Outgoing{Metadata: message.Letter(m.Metadata, origin), Payload: bytes.Clone(m.Payload)})
+		if m.Index >= 0 && !which.Test(uint(m.Index)) {
+			continue
 		}
+		origin.ID, origin.Batch = a.sentAs(), m.Index
+		if own, isCopy := message.OriginalID(m.Metadata); a.joined && isCopy {
+			origin.ID, origin.Batch = own, -1
+		}
+		all = append(all, wire.Outgoing{Metadata: message.Letter(m.Metadata, origin), Payload: bytes.Clone(m.Payload)})
 	}
 	return all
 }

@@ -11,9 +11,10 @@ import (
 
 // Field numbers in the commands that come too often to be decoded whole.
 const (
-	fieldConsumer    protowire.Number = 1 // in MESSAGE, ACK and REDELIVER
+	fieldConsumer    protowire.Number = 1 // in MESSAGE, ACK, REDELIVER and FLOW
 	fieldMessageID   protowire.Number = 2 // in MESSAGE
 	fieldUnacked     protowire.Number = 4 // in MESSAGE
+	fieldPermits     protowire.Number = 2 // in FLOW
 	fieldAckType     protowire.Number = 2
 	fieldAckIDs      protowire.Number = 3
 	fieldAckTxn      protowire.Number = 6
@@ -35,6 +36,8 @@ const (
 	fieldLedger protowire.Number = 1 // in an ID
 	fieldEntry  protowire.Number = 2
 	fieldAckSet protowire.Number = 5
+
+	fieldBrokerIndex protowire.Number = 2 // in a broker's own metadata
 )
 
 func command(f wire.Frame) []byte { return f[8 : 8+binary.BigEndian.Uint32(f[4:])] }
@@ -48,18 +51,6 @@ func arguments(f wire.Frame, kind pb.Command_Type) []byte {
 		}
 	}
 	return nil
-}
-
-func readID(b []byte) (id wire.ID) {
-	for f := range wire.SoundFields(b) {
-		switch f.Number {
-		case fieldLedger:
-			id.Ledger = int64(f.Int)
-		case fieldEntry:
-			id.Entry = int64(f.Int)
-		}
-	}
-	return id
 }
 
 // appendID appends field n: the encoded ID like, moved to another entry.
@@ -98,14 +89,31 @@ func readAckSet(id []byte) (set []int64) {
 // appendWithArguments appends f, a frame without a body, with other arguments.
 func appendWithArguments(dst []byte, f wire.Frame, kind pb.Command_Type, arguments []byte) []byte {
 	start := len(dst)
-	dst = append(dst, f[:8]...)
+	return wire.FinishFrame(appendCommand(dst, f, kind, arguments), start, nil)
+}
+
+// appendCommand begins a frame with the command of f, but with other arguments.
+func appendCommand(dst []byte, f wire.Frame, kind pb.Command_Type, arguments []byte) []byte {
+	dst = wire.BeginFrame(dst)
 	for field := range wire.SoundFields(command(f)) {
 		if field.Number != protowire.Number(kind) {
 			dst = append(dst, field.Raw...)
 		}
 	}
-	dst = wire.AppendText(dst, protowire.Number(kind), arguments)
-	binary.BigEndian.PutUint32(dst[start:], uint32(len(dst)-start-4))
-	binary.BigEndian.PutUint32(dst[start+4:], uint32(len(dst)-start-8))
-	return dst
+	return wire.AppendText(dst, protowire.Number(kind), arguments)
+}
+
+// appendMessage appends a MESSAGE like that of a, under another ID and with another body.
+// The ack set is of a's messages, so it is kept only if the body has them all.
+func appendMessage(dst []byte, a *arrival, id wire.ID, body *wire.Body, whole bool) []byte {
+	args := make([]byte, 0, 128)
+	for f := range wire.SoundFields(a.args) {
+		if f.Number == fieldMessageID {
+			args = appendID(args, fieldMessageID, f.Bytes, id)
+		} else if whole || f.Number != fieldUnacked {
+			args = append(args, f.Raw...)
+		}
+	}
+	start := len(dst)
+	return wire.FinishFrame(appendCommand(dst, a.frame, pb.Command_MESSAGE, args), start, body)
 }

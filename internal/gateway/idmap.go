@@ -25,11 +25,18 @@ type shownID struct {
 	id       wire.ID
 }
 
+// A place is where the broker has a message.
+type place struct {
+	entry wire.ID
+	batch *batch // nil unless the entry is a batch of copies that was taken apart
+	index uint   // in that
+}
+
 // A mapping says what was delivered under a shown ID.
 type mapping struct {
-	// entries are the IDs by which the broker knows the message: its copies,
+	// entries are where the broker has the message: its copies,
 	// and the original if that came too. All have the same fingerprint.
-	entries     []wire.ID
+	entries     []place
 	fingerprint uint64
 	// unacked has a bit for each message of a batch that is still to be
 	// acknowledged. Empty means all of them.
@@ -58,7 +65,7 @@ type idMap struct {
 
 // delivery describes an entry on its way to a consumer.
 type delivery struct {
-	entry       wire.ID
+	at          []place // one, in memory that the map may keep
 	fingerprint uint64
 	unacked     []int64
 }
@@ -67,21 +74,25 @@ type delivery struct {
 // or the ID stands for a different message.
 func (m *idMap) hold(shown shownID, d delivery) bool {
 	p, held := m.held[shown]
-	if !held && len(m.held) >= m.limit || held && p.fingerprint != d.fingerprint {
+	switch {
+	case !held && len(m.held) >= m.limit, held && !p.admits(d):
 		return false
-	}
-	if !slices.Contains(p.entries, d.entry) {
-		if len(p.entries) == maxEntries {
-			return false
-		}
-		p.entries = append(p.entries, d.entry)
+	case !held:
+		p.entries = slices.Clip(d.at)
+	case !slices.Contains(p.entries, d.at[0]):
+		p.entries = append(p.entries, d.at[0])
 	}
 	p.fingerprint, p.unacked = d.fingerprint, d.unacked
 	if !held {
-		p.shadows = d.entry != shown.id && !shown.id.After(m.untracked)
+		p.shadows = d.at[0].entry != shown.id && !shown.id.After(m.untracked)
 	}
 	m.put(shown, p)
 	return true
+}
+
+// admits reports whether d may be delivered under the same ID.
+func (p mapping) admits(d delivery) bool {
+	return p.fingerprint == d.fingerprint && (len(p.entries) < maxEntries || slices.Contains(p.entries, d.at[0]))
 }
 
 // unswapped records that an entry is delivered under its own ID. A delayed one
@@ -128,7 +139,7 @@ func (m *idMap) consume(shown shownID, unacked []int64) mapping {
 	if !held {
 		// Twice for one delivery: the second time may be meant for another.
 		p, _ = m.find(shown)
-		p.shadows = !slices.Contains(p.entries, shown.id)
+		p.shadows = !slices.Contains(p.entries, place{entry: shown.id})
 		return p
 	}
 	if len(unacked) > maxAckWords {
@@ -142,7 +153,7 @@ func (m *idMap) consume(shown shownID, unacked []int64) mapping {
 		}
 	}
 	p.unacked = unacked
-	if slices.ContainsFunc(unacked, func(word int64) bool { return word != 0 }) {
+	if keepsAny(unacked) {
 		m.put(shown, p)
 	} else {
 		m.release(shown, p)
@@ -182,13 +193,14 @@ func (m *idMap) put(shown shownID, p mapping) {
 
 func (m *idMap) release(shown shownID, p mapping) {
 	delete(m.held, shown)
-	if len(p.entries) == 1 && p.entries[0] == shown.id {
+	if len(p.entries) == 1 && p.entries[0].entry == shown.id {
 		return
 	}
-	if m.recent == nil || len(m.recent) >= releasedCount {
-		if m.recent != nil {
-			m.older = m.recent
-		}
+	if len(m.recent) >= releasedCount {
+		clear(m.older)
+		m.recent, m.older = m.older, m.recent
+	}
+	if m.recent == nil {
 		m.recent = map[shownID]mapping{}
 	}
 	m.recent[shown] = p

@@ -33,7 +33,8 @@ type relay struct {
 	owing       []*consumer          // those in whose name the broker is to be told something
 	speaking    bool                 // a goroutine is doing that
 	ids         idMap
-	reportedIDs int // this relay's part of Stats.MappedIDs
+	showings    []showing // takeApart's memory
+	reportedIDs int       // this relay's part of Stats.MappedIDs
 	requests    map[uint64]request
 	requestSize int
 

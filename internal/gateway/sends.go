@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"slices"
 	"time"
@@ -267,11 +266,9 @@ func appendReceipt(dst []byte, producer uint64, s *send) []byte {
 	args = wire.AppendInt(wire.AppendText(args, fieldReceiptID, id), fieldReceiptHighest, s.highest)
 
 	start := len(dst)
-	dst = wire.AppendInt(append(dst, make([]byte, 8)...), fieldType, uint64(pb.Command_SEND_RECEIPT))
+	dst = wire.AppendInt(wire.BeginFrame(dst), fieldType, uint64(pb.Command_SEND_RECEIPT))
 	dst = wire.AppendText(dst, fieldReceipt, args)
-	binary.BigEndian.PutUint32(dst[start:], uint32(len(dst)-start-4))
-	binary.BigEndian.PutUint32(dst[start+4:], uint32(len(dst)-start-8))
-	return dst
+	return wire.FinishFrame(dst, start, nil)
 }
 
 // pace holds the client back while it has sent too much that is not yet stored, or

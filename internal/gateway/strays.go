@@ -151,9 +151,15 @@ func (r *relay) acknowledgeFor(c *consumer, ids []wire.ID) []wire.ID {
 		if _, held := r.ids.held[shown]; !held {
 			return c.hand.remove(id)
 		}
-		for _, entry := range r.ids.consume(shown, nil).entries {
-			c.acks = append(c.acks, entry.Proto())
+		var named settling
+		for _, at := range r.ids.consume(shown, nil).entries {
+			if at.batch == nil {
+				c.acks = append(c.acks, at.entry.Proto())
+			} else {
+				named.add(at)
+			}
 		}
+		c.acks = append(c.acks, named.acks(false)...)
 		r.owe(c)
 		return true
 	})

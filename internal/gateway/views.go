@@ -38,7 +38,7 @@ type view struct {
 }
 
 // showSurvivors appends the frame of a view of m's live messages.
-func (r *relay) showSurvivors(dst []byte, c *consumer, a arrival, m *remains, parts []message.Part) ([]byte, error) {
+func (r *relay) showSurvivors(dst []byte, c *consumer, a *arrival, m *remains, parts []message.Part) ([]byte, error) {
 	cmd, err := a.frame.Command()
 	if err != nil || cmd.GetMessage().GetMessageId() == nil {
 		return dst, fmt.Errorf("%w MESSAGE command", wire.ErrMalformed)
@@ -56,7 +56,7 @@ func (r *relay) showSurvivors(dst []byte, c *consumer, a arrival, m *remains, pa
 	}
 	var body wire.Body
 	body.Metadata, body.Payload = message.Join(like, labelled)
-	if len(body.Metadata)+len(body.Payload) > r.client.limit-wire.FramePadding {
+	if a.joined || len(body.Metadata)+len(body.Payload) > r.client.limit-wire.FramePadding { // copies have their IDs already
 		body.Metadata, body.Payload = message.Join(like, plain)
 	}
 
@@ -95,6 +95,7 @@ func (r *relay) editAck(dst []byte, f wire.Frame, kind pb.Command_Type) (_ []byt
 	c := r.consumers[a.consumer]
 	if c != nil && kind == pb.Command_REDELIVER && a.ids == 0 {
 		c.views = nil
+		r.dropWithheld(c)
 	}
 	cmd, err := f.Command()
 	if err != nil {

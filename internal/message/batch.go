@@ -29,6 +29,8 @@ const (
 	fieldPayloadSize  protowire.Number = 3
 	fieldCompactedOut protowire.Number = 4
 	fieldSequenceID   protowire.Number = 8
+	// fieldDueAt is tarry's own, in a batch of copies. Clients skip it.
+	fieldDueAt protowire.Number = 1900
 )
 
 // lifted maps the other fields there to their numbers in an entry's metadata.
@@ -48,7 +50,7 @@ type Single struct {
 // An entry that is no batch comes back untouched. A message from a batch is
 // uncompressed, and has its own key, ordering key, event time, sequence ID, null
 // flags and properties, and the rest of the entry's metadata. One that
-// compaction has removed is left out.
+// compaction has removed is left out. One from a batch of copies has its own due time too.
 func Split(metadata, payload []byte) ([]Single, error) {
 	head, err := wire.Inspect(metadata)
 	if err != nil {
@@ -65,11 +67,20 @@ func Split(metadata, payload []byte) ([]Single, error) {
 	if len(common)*len(parts) > MaxBatchSize {
 		return nil, fmt.Errorf("%w: %d messages share %d bytes of metadata", ErrTooLarge, len(parts), len(common))
 	}
+	joined := IsJoined(head, metadata)
+	if joined {
+		common = without(common, wire.FieldDeliverAt)
+	}
 	messages := make([]Single, 0, len(parts))
 	for i, part := range parts {
-		if !part.CompactedOut {
-			messages = append(messages, Single{i, part.lift(common, first+uint64(i)), part.payload})
+		if part.CompactedOut {
+			continue
 		}
+		own := part.lift(common, first+uint64(i))
+		if joined {
+			own = wire.AppendInt(own, wire.FieldDeliverAt, part.dueAt())
+		}
+		messages = append(messages, Single{i, own, part.payload})
 	}
 	return messages, nil
 }
@@ -163,16 +174,33 @@ func commonFields(metadata []byte) (common []byte, sequence uint64) {
 func (p Part) lift(common []byte, sequence uint64) []byte {
 	out := append(make([]byte, 0, len(common)+len(p.metadata)+24), common...)
 	for f := range wire.SoundFields(p.metadata) {
-		switch {
-		case f.Number == fieldSequenceID:
+		if f.Number == fieldSequenceID {
 			sequence = f.Int
-		case int(f.Number) >= len(lifted) || lifted[f.Number] == 0:
-		case f.Type == protowire.VarintType:
-			out = wire.AppendInt(out, lifted[f.Number], f.Int)
-		case f.Type == protowire.BytesType:
-			out = wire.AppendText(out, lifted[f.Number], f.Bytes)
 		}
+		out = appendAs(out, lifted[:], f)
 	}
 	out = wire.AppendInt(out, wire.FieldSequenceID, sequence)
 	return wire.AppendInt(out, wire.FieldUncompressedSize, uint64(len(p.payload)))
+}
+
+// appendAs appends a field under the number that a table has for it, if any.
+func appendAs(dst []byte, numbers []protowire.Number, f wire.Field) []byte {
+	switch {
+	case int(f.Number) >= len(numbers) || numbers[f.Number] == 0:
+	case f.Type == protowire.VarintType:
+		return wire.AppendInt(dst, numbers[f.Number], f.Int)
+	case f.Type == protowire.BytesType:
+		return wire.AppendText(dst, numbers[f.Number], f.Bytes)
+	}
+	return dst
+}
+
+// without returns metadata, in new memory, less one field.
+func without(metadata []byte, n protowire.Number) (rest []byte) {
+	for f := range wire.SoundFields(metadata) {
+		if f.Number != n {
+			rest = append(rest, f.Raw...)
+		}
+	}
+	return rest
 }

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"google.golang.org/protobuf/encoding/protowire"
+
 	"tarry/internal/wire"
 )
 
@@ -48,19 +50,18 @@ func AppendCopy(dst, original []byte, s Stamp) ([]byte, error) {
 	dst = wire.AppendText(dst, wire.FieldProducerName, s.Producer)
 	dst = wire.AppendInt(dst, wire.FieldSequenceID, s.Sequence)
 	dst = wire.AppendInt(dst, wire.FieldPublishTime, uint64(s.PublishTime))
-	var producer []byte
-	var sequence, publishTime uint64
+	var was sent
 	for f, err := range wire.Fields(original) {
 		if err != nil {
 			return nil, err
 		}
 		switch f.Number {
 		case wire.FieldProducerName:
-			producer = f.Bytes
+			was.producer = f.Bytes
 		case wire.FieldSequenceID:
-			sequence = f.Int
+			was.sequence = f.Int
 		case wire.FieldPublishTime:
-			publishTime = f.Int
+			was.publishTime = f.Int
 		case wire.FieldReplicateTo, wire.FieldTxnLeast, wire.FieldTxnMost, wire.FieldHighestSequence:
 		case wire.FieldProperty:
 			if key, _ := wire.Property(f.Bytes); !isOurs(key) {
@@ -70,6 +71,18 @@ func AppendCopy(dst, original []byte, s Stamp) ([]byte, error) {
 			dst = append(dst, f.Raw...)
 		}
 	}
+	dst = was.appendProperties(dst, wire.FieldProperty, s)
+	return wire.AppendText(dst, wire.FieldReplicateTo, localCluster), nil
+}
+
+// sent is what a copy keeps of its original in properties, beside the ID.
+type sent struct {
+	producer              []byte
+	sequence, publishTime uint64
+}
+
+// appendProperties appends the four that a copy gains, each as field n.
+func (was sent) appendProperties(dst []byte, n protowire.Number, s Stamp) []byte {
 	text := make([]byte, 0, 64)
 	id := append(strconv.AppendInt(text, s.Original.Ledger, 10), ':')
 	id = append(strconv.AppendInt(id, s.Original.Entry, 10), ':')
@@ -77,11 +90,10 @@ func AppendCopy(dst, original []byte, s Stamp) ([]byte, error) {
 	if s.Item > 0 {
 		id = strconv.AppendUint(append(id, ':'), uint64(s.Item-1), 10)
 	}
-	dst = wire.AppendProperty(dst, PropertyID, id)
-	dst = wire.AppendProperty(dst, PropertyPublishTime, strconv.AppendUint(text, publishTime, 10))
-	dst = wire.AppendProperty(dst, PropertyProducer, producer)
-	dst = wire.AppendProperty(dst, PropertySequence, strconv.AppendInt(text, int64(sequence), 10))
-	return wire.AppendText(dst, wire.FieldReplicateTo, localCluster), nil
+	dst = wire.AppendPair(dst, n, PropertyID, id)
+	dst = wire.AppendPair(dst, n, PropertyPublishTime, strconv.AppendUint(text, was.publishTime, 10))
+	dst = wire.AppendPair(dst, n, PropertyProducer, was.producer)
+	return wire.AppendPair(dst, n, PropertySequence, strconv.AppendInt(text, int64(was.sequence), 10))
 }
 
 func isOurs(key []byte) bool {

@@ -1,5 +1,5 @@
 // Package message says what a message's bytes mean, and what they become: the
-// messages of a batch, a copy, a routed copy and a dead letter.
+// messages of a batch, a copy, a batch of copies, a routed copy and a dead letter.
 //
 // It is pure: no clock, I/O or goroutine, and it changes none of its input.
 //

@@ -101,7 +101,10 @@ func ExpiryStart(metadata []byte) time.Time {
 			head.PublishTime = original
 		}
 	}
-	start := max(head.PublishTime, head.DeliverAt)
+	return startAt(max(head.PublishTime, head.DeliverAt))
+}
+
+func startAt(start int64) time.Time {
 	if start <= 0 || start > lastMilli {
 		return time.Time{}
 	}

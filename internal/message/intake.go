@@ -24,6 +24,8 @@ type Intake struct {
 	// MaxWaiting is how many messages of a partition may wait before gateways refuse
 	// more. 0 is any number.
 	MaxWaiting int64
+	// BatchCopies is the most copies in one entry. Below 2, each has its own.
+	BatchCopies int
 }
 
 // Taps reports whether the topic has a tap.

@@ -1,6 +1,7 @@
 package message
 
 import (
+	"bytes"
 	"strconv"
 
 	"tarry/internal/wire"
@@ -14,10 +15,8 @@ import (
 // It returns dst unchanged and false unless metadata is a copy's, with all four
 // properties in good order.
 func Restore(dst, metadata []byte) (_ []byte, original wire.ID, ok bool) {
-	var (
-		isCopy, hasProducer                 bool
-		id, producer, sequence, publishTime []byte
-	)
+	var isCopy bool
+	var gained stamped
 	out := dst
 	for f, err := range wire.Fields(metadata) {
 		if err != nil {
@@ -28,29 +27,57 @@ func Restore(dst, metadata []byte) (_ []byte, original wire.ID, ok bool) {
 			isCopy = IsCopy(f.Bytes)
 		case wire.FieldSequenceID, wire.FieldPublishTime, wire.FieldReplicateTo:
 		case wire.FieldProperty:
-			switch key, value := wire.Property(f.Bytes); string(key) {
-			case PropertyID:
-				id = value
-			case PropertyProducer:
-				producer, hasProducer = value, true
-			case PropertySequence:
-				sequence = value
-			case PropertyPublishTime:
-				publishTime = value
-			default:
+			if !gained.take(f.Bytes) {
 				out = append(out, f.Raw...)
 			}
 		default:
 			out = append(out, f.Raw...)
 		}
 	}
-	original, idErr := ParseID(string(id))
-	sequenceID, sequenceErr := strconv.ParseInt(string(sequence), 10, 64)
-	publishedAt, timeErr := strconv.ParseUint(string(publishTime), 10, 64)
-	if !isCopy || !hasProducer || idErr != nil || sequenceErr != nil || timeErr != nil {
+	out, original, ok = gained.restore(out)
+	if !isCopy || !ok {
 		return dst, wire.ID{}, false
 	}
-	out = wire.AppendText(out, wire.FieldProducerName, producer)
-	out = wire.AppendInt(out, wire.FieldSequenceID, uint64(sequenceID))
-	return wire.AppendInt(out, wire.FieldPublishTime, publishedAt), original, true
+	return out, original, true
+}
+
+// stamped is the values of the properties that a copy gained.
+type stamped struct {
+	id, producer, sequence, publishTime []byte
+	hasProducer                         bool
+}
+
+// take reports whether an encoded property is one of them.
+func (s *stamped) take(property []byte) bool {
+	switch key, value := wire.Property(property); string(key) {
+	case PropertyID:
+		s.id = value
+	case PropertyProducer:
+		s.producer, s.hasProducer = value, true
+	case PropertySequence:
+		s.sequence = value
+	case PropertyPublishTime:
+		s.publishTime = value
+	default:
+		return false
+	}
+	return true
+}
+
+// restore appends the fields that they stand for, unless one is missing or malformed.
+func (s *stamped) restore(dst []byte) (_ []byte, original wire.ID, ok bool) {
+	ledger, rest, _ := bytes.Cut(s.id, []byte(":"))
+	entry, partition, hasPartition := bytes.Cut(rest, []byte(":"))
+	var ledgerErr, entryErr error
+	original.Ledger, ledgerErr = strconv.ParseInt(string(ledger), 10, 64)
+	original.Entry, entryErr = strconv.ParseInt(string(entry), 10, 64)
+	sequence, sequenceErr := strconv.ParseInt(string(s.sequence), 10, 64)
+	publishTime, timeErr := strconv.ParseUint(string(s.publishTime), 10, 64)
+	whole := s.hasProducer && hasPartition && bytes.IndexByte(partition, ':') < 0
+	if !whole || ledgerErr != nil || entryErr != nil || sequenceErr != nil || timeErr != nil {
+		return dst, wire.ID{}, false
+	}
+	dst = wire.AppendText(dst, wire.FieldProducerName, s.producer)
+	dst = wire.AppendInt(dst, wire.FieldSequenceID, uint64(sequence))
+	return wire.AppendInt(dst, wire.FieldPublishTime, publishTime), original, true
 }

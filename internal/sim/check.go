@@ -41,6 +41,21 @@ type Arrival struct {
 	Partition, Subscription string
 	At                      time.Time
 	wire.Message
+	// Item is 0 for a whole entry, or 1 + the index in a batch of copies.
+	Item int
+}
+
+// arrivalsIn returns an entry, or the messages of a batch of copies.
+func arrivalsIn(entry wire.Message) (all []Arrival) {
+	copies, err := message.Split(entry.Metadata, entry.Payload)
+	if err != nil || !message.IsJoined(entry.Head, entry.Metadata) {
+		return []Arrival{{Message: entry}}
+	}
+	for _, c := range copies {
+		head, _ := wire.Inspect(c.Metadata)
+		all = append(all, Arrival{Message: wire.Message{ID: entry.ID, Head: head, Metadata: c.Metadata, Payload: c.Payload}, Item: c.Index + 1})
+	}
+	return all
 }
 
 // IsCopy reports whether tarry wrote the message.
@@ -103,12 +118,13 @@ func (w *World) Arrivals() []Arrival {
 	type entry struct {
 		partition, subscription string
 		id                      wire.ID
+		item                    int
 	}
 	seen := map[entry]bool{}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(w.arrivals), func(a Arrival) bool {
-		e := entry{a.Partition, a.Subscription, a.ID}
+		e := entry{a.Partition, a.Subscription, a.ID, a.Item}
 		again := seen[e] && a.ID != wire.ID{} // which is every ID of a non-persistent topic
 		seen[e] = true
 		return again

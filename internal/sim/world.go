@@ -220,8 +220,11 @@ func (w *World) receive(consumer cluster.Consumer, options wire.Subscription, nu
 		w.mu.Lock()
 		for i, m := range messages {
 			ids[i] = m.ID
-			w.arrivals = append(w.arrivals, Arrival{options.Topic, options.Name, now, m})
-			w.checker.Receive(number, trial.WireDelivery(options.Topic, m, now))
+			for _, a := range arrivalsIn(m) {
+				a.Partition, a.Subscription, a.At = options.Topic, options.Name, now
+				w.arrivals = append(w.arrivals, a)
+				w.checker.Receive(number, trial.WireDelivery(options.Topic, a.Message, now))
+			}
 		}
 		w.mu.Unlock()
 		if consumer.Ack(w.life, ids) != nil {
