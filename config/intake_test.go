@@ -48,3 +48,26 @@ func TestBadIntakesSayWhy(t *testing.T) {
 		require.Regexp(t, want, err.Error())
 	}
 }
+
+func TestBatchCopiesForAllTopicsOrForOne(t *testing.T) {
+	c, err := Parse("--config", write(t, "tarry.yaml", `
+intake: gateway
+batch-copies: 100
+topics: [plain, {name: small, batch-copies: 5}, {name: tapped, intake: tap, batch-copies: 0}]
+routes: [{from: wait, to: jobs}]`))
+	require.NoError(t, err)
+	for topic, want := range map[string]int{"plain": 100, "small-partition-1": 5, "tapped": 0, "wait": 0} {
+		require.Equal(t, want, c.IntakeOf(inDefault+topic).BatchCopies, topic)
+	}
+
+	for text, want := range map[string]string{
+		"topic: a\nbatch-copies: 2":                                    "batch-copies: .*/a has intake tap, under which an instance of the first release",
+		"namespace: shop/eu\nbatch-copies: 2":                          "batch-copies: shop/eu has intake tap",
+		"topic: {name: a, intake: both, batch-copies: 1001}":           "batch-copies: .*1001",
+		"topic: {name: a, batch-copies: 2}\nroute: {from: a, to: b}\n": "whose copies are not batched",
+	} {
+		_, err := Parse("--config", write(t, "tarry.yaml", text))
+		require.Error(t, err, text)
+		require.Regexp(t, want, err.Error())
+	}
+}

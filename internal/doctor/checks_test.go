@@ -30,6 +30,13 @@ func TestStrictModeNamesTheVersionsThatStall(t *testing.T) {
 	}
 }
 
+func TestBatchIndexAcknowledgement(t *testing.T) {
+	for value, want := range map[string]Severity{"true": OK, "false": Warning} {
+		require.Equal(t, want, broker{settings: map[string]string{settingBatchIndex: value}}.batchIndex().Severity)
+	}
+	require.Equal(t, Unknown, broker{unread: errNotSuperuser}.batchIndex().Severity)
+}
+
 func TestPause(t *testing.T) {
 	with := func(key, value string) Severity {
 		settings := map[string]string{settingLookahead: "50000"}

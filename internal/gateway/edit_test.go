@@ -241,6 +241,7 @@ func framesIn(b []byte) iter.Seq[wire.Frame] {
 // and the same bytes unless they are of a kind that the gateway edits.
 func FuzzEditing(f *testing.F) {
 	f.Add(messageFrame(f, at(9), at(1)), encode(ackOf(at(1), 5)))
+	f.Add(four(f, 0b0111), encode(ackOf(at(2))))
 	f.Add(batchFrame(at(9), []bool{true, false}), encode(ackOf(wire.ID{Ledger: viewLedger}, 1)))
 	f.Add(slices.Concat(messageFrame(f, at(2), at(2)), messageFrame(f, at(8), at(2))), encode(nackOf(at(2))))
 	f.Add(encode(&pb.Command{Type: pb.Command_LOOKUP_RESPONSE.Enum(), LookupResponse: &pb.LookupResponse{Kind: pb.LookupResponse_Connect.Enum(), BrokerUrl: new("pulsar://b")}}),
