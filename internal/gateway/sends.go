@@ -137,8 +137,8 @@ func (r *relay) judgeSend(p *producer, c sendCommand, f wire.Frame) (_ *inbox.Se
 	if reason := r.config.Inbox.Judge(p.partition, head, len(body.Metadata)+len(body.Payload)); reason != "" {
 		return nil, reason
 	}
-	both := slices.Concat(body.Metadata, body.Payload)
 	split := len(body.Metadata)
+	both := bytes.Clone(f[len(f)-split-len(body.Payload):]) // they end the frame
 	return &inbox.Send{Partition: p.partition, DueAt: head.DeliverAt, Metadata: both[:split:split], Payload: both[split:]}, ""
 }
 
@@ -177,9 +177,11 @@ func (p *producer) advance() {
 			r.told = append(r.told, s.answer...)
 		}
 	}
-	p.release(p.queue[:n])
-	p.queue, p.next = p.queue[n:], p.next-n
-	r.tell(nil)
+	if n > 0 {
+		p.release(p.queue[:n])
+		p.queue, p.next = p.queue[n:], p.next-n
+		r.tell(nil)
+	}
 
 	if closed := p.closed; closed != nil && len(p.queue) == 0 {
 		p.closed = nil

@@ -1,6 +1,7 @@
 package gateway_test
 
 import (
+	"bufio"
 	"context"
 	"io"
 	"math/rand/v2"
@@ -26,16 +27,21 @@ const taken = "persistent://public/default/taken"
 
 // desk is a gateway between a client and a broker that a test plays. Its index is on a fake cluster.
 type desk struct {
-	*testing.T
+	testing.TB
 	gateway        running
 	client, broker *peer
 	index          *fakecluster.Client // the gateway's connection
+	stopOwner      func()
 }
 
 func newDesk(t *testing.T) desk { return newDeskWith(t, gateway.Config{}) }
 
 func newDeskWith(t *testing.T, settings gateway.Config) desk {
 	t.Parallel()
+	return openDesk(t, settings)
+}
+
+func openDesk(t testing.TB, settings gateway.Config) desk {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	fake := fakecluster.New(0)
@@ -51,8 +57,10 @@ func newDeskWith(t *testing.T, settings gateway.Config) desk {
 		require.NoError(t, st.Close())
 	})
 
-	d, owner := desk{T: t, index: fake.Connect()}, sidecar.New(cfg, fake.Connect(), st, "", zap.NewNop())
-	running.Go(func() { _ = owner.Run(ctx) })
+	d, owner := desk{TB: t, index: fake.Connect()}, sidecar.New(cfg, fake.Connect(), st, "", zap.NewNop())
+	owning, stopOwner := context.WithCancel(ctx)
+	d.stopOwner = stopOwner
+	running.Go(func() { _ = owner.Run(owning) })
 	eventually(t, "the topic is served", func() bool {
 		topics := owner.Status().Topics
 		return len(topics) > 0 && topics[0].State == partition.Served
@@ -356,4 +364,30 @@ func TestNoMadeUpIDReachesTheBroker(t *testing.T) {
 		require.Contains(t, d.client.expect(pb.Command_ERROR).GetError().GetMessage(), "no position")
 	}
 	d.expectQuiet()
+}
+
+// BenchmarkTaking measures a gateway from a delayed send to its receipt, over loopback and a fake cluster.
+func BenchmarkTaking(b *testing.B) {
+	const inFlight = 2000
+	d := openDesk(b, gateway.Config{})
+	d.open()
+	d.stopOwner()
+	var frames []byte
+	for sequence := range uint64(inFlight) {
+		metadata := wire.AppendInt(wire.PlainMetadata("p", sequence, time.Now()), wire.FieldDeliverAt, uint64(time.Now().Add(50*time.Second).UnixMilli()))
+		cmd := &pb.Command{Type: pb.Command_SEND.Enum(), Send: &pb.Send{ProducerId: new(uint64(producerID)), SequenceId: &sequence}}
+		frames = wire.AppendFrame(frames, cmd, &wire.Body{Metadata: metadata, Payload: make([]byte, 100)})
+	}
+	in := bufio.NewReaderSize(d.client.Conn, 64<<10)
+	b.ReportAllocs()
+	for b.Loop() {
+		d.client.write(frames)
+		for range inFlight {
+			if _, err := wire.ReadFrame(in, 100); err != nil {
+				b.Fatal(err)
+			}
+		}
+	}
+	require.EqualValues(b, b.N*inFlight, d.gateway.Stats().Taken)
+	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*inFlight), "ns/msg")
 }

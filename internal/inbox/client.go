@@ -201,5 +201,8 @@ func (c *Client) writerOf(partition string) *writer {
 	if shards == nil || len(*shards) == 0 {
 		return nil
 	}
+	if len(*shards) == 1 { // which spares each send two hashes of the name
+		return (*shards)[0]
+	}
 	return (*shards)[topics.Layout{Shards: len(*shards)}.ShardOf(partition)]
 }

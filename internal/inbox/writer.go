@@ -289,8 +289,13 @@ func (w *writer) stored(block []*Send, at wire.ID) {
 	w.queueMu.Unlock()
 
 	ids := map[Sender][]wire.ID{}
-	for place, s := range block {
-		ids[s.sender] = append(ids[s.sender], wire.MakeUp(at, place))
+	for place := 0; place < len(block); {
+		sender := block[place].sender
+		its := ids[sender]
+		for ; place < len(block) && block[place].sender == sender; place++ {
+			its = append(its, wire.MakeUp(at, place))
+		}
+		ids[sender] = its
 	}
 	for sender, its := range ids {
 		sender.Stored(its)
