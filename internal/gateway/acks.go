@@ -140,8 +140,12 @@ func keepsAny(ackSet []int64) bool {
 func (r *relay) holdIfRefused(requestID uint64, consumed map[shownID]mapping) error {
 	return r.expect(requestID, request{size: len(consumed) * mappingSize, answered: func(ok bool) {
 		for shown, p := range consumed {
-			if !ok && r.shared[shown.consumer] {
-				r.ids.restore(shown, p)
+			if ok || !r.shared[shown.consumer] {
+				continue
+			}
+			r.ids.restore(shown, p)
+			for _, at := range p.entries {
+				at.unsettle()
 			}
 		}
 	}})

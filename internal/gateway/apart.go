@@ -36,7 +36,8 @@ func (r *relay) takeApart(dst []byte, c *consumer, a *arrival) (_ []byte, ok boo
 	if err != nil || len(parts) > message.MostJoined || len(r.ids.held)+len(parts) > r.ids.limit {
 		return dst, false, nil
 	}
-	b, awaited := c.batchOf(a, uint(len(parts)))
+	b, kept := c.batchOf(a, uint(len(parts)))
+	awaited := kept.Intersection(a.awaited(b.size))
 	dead, _ := r.judge(c, a)
 	if dead == nil {
 		dead = new(bitset.BitSet)
@@ -73,7 +74,7 @@ func (r *relay) takeApart(dst []byte, c *consumer, a *arrival) (_ []byte, ok boo
 		r.ids.hold(s.id, s.delivery)
 	}
 	r.count.restored.Add(int64(len(shown)))
-	b.live, b.owed = awaited.Difference(dead), awaited.Intersection(dead)
+	b.live, b.owed, b.unsure = awaited.Difference(dead), awaited.Intersection(dead), kept.Difference(awaited)
 	c.remember(b)
 	if unused := a.permits() - len(shown); unused > 0 || b.live.None() {
 		r.deadLetter(c, a, b.remains, unused)
@@ -84,17 +85,16 @@ func (r *relay) takeApart(dst []byte, c *consumer, a *arrival) (_ []byte, ok boo
 	return out, true, nil
 }
 
-// batchOf returns an entry's batch, and those of its messages that no one is known to have acknowledged.
-func (c *consumer) batchOf(a *arrival, size uint) (_ *batch, awaited *bitset.BitSet) {
-	awaited = a.awaited(size)
+// batchOf returns an entry's batch, and those of its messages that the consumer is not known to have acknowledged.
+func (c *consumer) batchOf(a *arrival, size uint) (_ *batch, kept *bitset.BitSet) {
 	if b := c.batches[a.id]; b != nil && b.size == size {
-		return b, awaited.Intersection(b.live.Union(b.owed))
+		return b, b.kept()
 	}
 	m := c.dying[a.id]
 	if m == nil {
 		m = &remains{entry: a.id, size: size, queued: new(bitset.BitSet)}
 	}
-	return &batch{m, c}, awaited
+	return &batch{m, c}, allOf(size)
 }
 
 // remember keeps a batch for as long as the consumer has something of it to acknowledge.

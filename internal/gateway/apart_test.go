@@ -119,7 +119,19 @@ func TestWhatAnotherConsumerAcknowledgedOfABatchIsNotShown(t *testing.T) {
 	o := newOffline(t, 0).flow(100)
 	require.Equal(t, []int64{2}, o.shown(four(t, 0b0100)))
 	require.Empty(t, o.owed())
-	require.Equal(t, []string{"ACK 9 []"}, o.passedOn(ackOf(at(2))))
+	require.Equal(t, []string{"ACK 9 [1011]"}, o.passedOn(ackOf(at(2))), "the others may be in a transaction")
+}
+
+func TestACopyWhoseAcknowledgementIsRefusedCanBeAskedForAgain(t *testing.T) {
+	o := newOffline(t, 0).flow(100)
+	o.shown(four(t))
+	asked := ackOf(at(1))
+	asked.Ack.RequestId = new(uint64(4))
+	require.EqualValues(t, 4, o.up(asked).GetAck().GetRequestId())
+	refusal := &pb.AckResponse{RequestId: new(uint64(4)), Error: pb.ServerError_UnknownError.Enum()}
+	o.down(encode(&pb.Command{Type: pb.Command_ACK_RESPONSE.Enum(), AckResponse: refusal}))
+	require.Equal(t, []string{"REDELIVER 9 []"}, o.passedOn(nackOf(at(1))))
+	require.Equal(t, []int64{1}, o.shown(four(t)))
 }
 
 func TestCopiesWaitForPermitsAndNothingOvertakesThem(t *testing.T) {
@@ -193,7 +205,7 @@ func TestABatchThatCannotBeShownApartGoesAsABatch(t *testing.T) {
 	// A client would wait for ever to see the ones that an ack set hides.
 	view := o.shown(joinedFrame(t, at(9), first, make([]string, 4), 0b0110))
 	require.Len(t, view, 1)
-	require.Equal(t, []string{"ACK 9 []"}, o.passedOn(ackOf(wire.ID{Ledger: viewLedger, Entry: view[0]})))
+	require.Equal(t, []string{"ACK 9 [1001]"}, o.passedOn(ackOf(wire.ID{Ledger: viewLedger, Entry: view[0]})))
 }
 
 func TestEachCopyOfABatchHasItsOwnBrokerIndex(t *testing.T) {

@@ -44,6 +44,22 @@ func TestTheNextConsumerGetsOnlyWhatIsLeftOfABatchOfCopies(t *testing.T) {
 	m.expectBacklog(0)
 }
 
+func TestACopyInAnOpenTransactionOutlastsTheRestOfItsBatch(t *testing.T) {
+	m := sharedMortal(t, 0)
+	ids := m.joinCopies("", "")
+	client := goClient(t, pulsar.ClientOptions{URL: m.gateway.url(), EnableTransaction: true})
+	consumer := m.subscribe(client, pulsar.ConsumerOptions{AckWithResponse: true, NackRedeliveryDelay: time.Millisecond})
+	txn, err := client.NewTransaction(patience)
+	require.NoError(t, err)
+	require.NoError(t, consumer.AckWithTxn(receiveAs(t, consumer, ids[0]), txn))
+	consumer.Nack(receiveAs(t, consumer, ids[1]))
+	require.NoError(t, consumer.Ack(receiveAs(t, consumer, ids[1])))
+
+	require.NoError(t, txn.Abort(t.Context()))
+	require.NoError(t, consumer.Ack(receiveAs(t, consumer, ids[0])))
+	m.expectBacklog(0)
+}
+
 func TestBatchedCopiesAreAcknowledgedInTransactions(t *testing.T) {
 	m := sharedMortal(t, 0)
 	ids := m.joinCopies("", "", "")

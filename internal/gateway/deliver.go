@@ -46,7 +46,7 @@ func readArrival(f wire.Frame) arrival {
 
 // awaited returns the messages of the entry that are not yet acknowledged.
 func (a *arrival) awaited(size uint) *bitset.BitSet {
-	all := bitset.New(size).FlipRange(0, size)
+	all := allOf(size)
 	if len(a.unacked) > 0 {
 		all.InPlaceIntersection(bitsOf(a.unacked))
 	}

@@ -13,13 +13,25 @@ import (
 )
 
 // remains is an entry that the gateway acknowledges message by message. The broker is
-// never told to forget a message that is in live or owed.
+// never told to forget a message that is in live, owed or unsure.
 type remains struct {
 	entry  wire.ID
 	size   uint           // 1 unless it is a batch that could be read
 	live   *bitset.BitSet // not expired, and not acknowledged by the consumer
 	owed   *bitset.BitSet // expired, with no durable dead letter
 	queued *bitset.BitSet // those of owed that the post has
+	// unsure, in a batch of copies, is what only the broker's ack set calls acknowledged.
+	// That may be in a transaction, which may abort.
+	unsure *bitset.BitSet
+}
+
+// kept returns the messages that the broker is not to be told to forget.
+func (m *remains) kept() *bitset.BitSet {
+	kept := m.live.Union(m.owed)
+	if m.unsure != nil {
+		kept.InPlaceUnion(m.unsure)
+	}
+	return kept
 }
 
 // ack returns the acknowledgement of all but the messages in keep.
@@ -33,6 +45,8 @@ func (m *remains) ack(keep *bitset.BitSet) *pb.MessageId {
 	}
 	return id
 }
+
+func allOf(size uint) *bitset.BitSet { return bitset.New(size).FlipRange(0, size) }
 
 func bitsOf(ackSet []int64) *bitset.BitSet {
 	words := make([]uint64, len(ackSet))
@@ -67,6 +81,9 @@ func (r *relay) expire(dst []byte, c *consumer, a *arrival) (_ []byte, replaced 
 		awaited.Set(0)
 	}
 	m.live, m.owed = awaited.Difference(dead), awaited.Intersection(dead)
+	if a.joined {
+		m.unsure = allOf(m.size).Difference(awaited)
+	}
 	if m.live.Any() {
 		dst, err = r.showSurvivors(dst, c, a, m, parts)
 		if err != nil {
@@ -179,7 +196,7 @@ func (r *relay) deadLetter(c *consumer, a *arrival, m *remains, permits int) {
 func (c *consumer) buried(m *remains, which *bitset.BitSet) {
 	m.owed.InPlaceDifference(which)
 	if !c.transient {
-		c.acks = append(c.acks, m.ack(m.live.Union(m.owed)))
+		c.acks = append(c.acks, m.ack(m.kept()))
 	}
 }
 

@@ -38,8 +38,8 @@ func (s *settling) ids(kind pb.Command_Type, transactional bool) (ids []*pb.Mess
 	return ids
 }
 
-// acks notes that the messages are acknowledged. Each ID that it returns has all that
-// is, so the last is of the whole entry, which any broker heeds.
+// acks notes that the messages are acknowledged. Each ID that it returns has all that this
+// consumer has acknowledged, so the last of a batch is of the whole entry, which any broker heeds.
 func (s *settling) acks(transactional bool) (ids []*pb.MessageId) {
 	for _, b := range s.batches {
 		// A transaction may yet abort. And a consumer that has gone may have sought,
@@ -49,10 +49,19 @@ func (s *settling) acks(transactional bool) (ids []*pb.MessageId) {
 			continue
 		}
 		b.live.InPlaceDifference(s.named[b])
-		ids = append(ids, b.ack(b.live.Union(b.owed)))
+		b.unsure.InPlaceDifference(s.named[b])
+		ids = append(ids, b.ack(b.kept()))
 		if b.live.None() && b.consumer.batches[b.entry] == b {
 			delete(b.consumer.batches, b.entry)
 		}
 	}
 	return ids
+}
+
+// unsettle undoes the acknowledgement of a message in a batch, which the broker has refused.
+func (at place) unsettle() {
+	if b := at.batch; b != nil && !b.consumer.gone {
+		b.live.Set(at.index)
+		b.consumer.remember(b)
+	}
 }

@@ -183,7 +183,7 @@ func (v *view) acknowledge(ackSet []int64, transactional bool) *pb.MessageId {
 	v.held.InPlaceDifference(acked)
 	if !transactional {
 		v.live.InPlaceDifference(acked)
-		return v.ack(v.live.Union(v.owed))
+		return v.ack(v.kept())
 	}
 	// A transaction may yet abort, and a broker refuses one that names a message
 	// which is acknowledged, as the whole entry would.
