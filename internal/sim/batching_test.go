@@ -46,7 +46,8 @@ func TestAFaultAtEachCallOfABatchedBurst(t *testing.T) {
 				sent := w.SendThrough(gateway, crowd(w, 110, 4*time.Second)...)
 				w.SleepUntil(sent[0].DueAt.Add(6 * time.Second))
 				requireNeverEarly(w, sent)
-				require.GreaterOrEqual(w.T, joined(w), 50)
+				unseen := w.Logs.FilterMessageSnippet("copies are written singly").Len() > 0
+				require.True(w.T, unseen || joined(w) >= 50, "only a failed look at the topic may prevent batches")
 			}})
 		})
 	}
