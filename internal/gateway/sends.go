@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"slices"
 	"time"
@@ -138,8 +137,8 @@ func (r *relay) judgeSend(p *producer, c sendCommand, f wire.Frame) (_ *inbox.Se
 	if reason := r.config.Inbox.Judge(p.partition, head, len(body.Metadata)+len(body.Payload)); reason != "" {
 		return nil, reason
 	}
-	both := slices.Concat(body.Metadata, body.Payload)
 	split := len(body.Metadata)
+	both := bytes.Clone(f[len(f)-split-len(body.Payload):]) // they end the frame
 	return &inbox.Send{Partition: p.partition, DueAt: head.DeliverAt, Metadata: both[:split:split], Payload: both[split:]}, ""
 }
 
@@ -178,9 +177,11 @@ func (p *producer) advance() {
 			r.told = append(r.told, s.answer...)
 		}
 	}
-	p.release(p.queue[:n])
-	p.queue, p.next = p.queue[n:], p.next-n
-	r.tell(nil)
+	if n > 0 {
+		p.release(p.queue[:n])
+		p.queue, p.next = p.queue[n:], p.next-n
+		r.tell(nil)
+	}
 
 	if closed := p.closed; closed != nil && len(p.queue) == 0 {
 		p.closed = nil
@@ -267,11 +268,9 @@ func appendReceipt(dst []byte, producer uint64, s *send) []byte {
 	args = wire.AppendInt(wire.AppendText(args, fieldReceiptID, id), fieldReceiptHighest, s.highest)
 
 	start := len(dst)
-	dst = wire.AppendInt(append(dst, make([]byte, 8)...), fieldType, uint64(pb.Command_SEND_RECEIPT))
+	dst = wire.AppendInt(wire.BeginFrame(dst), fieldType, uint64(pb.Command_SEND_RECEIPT))
 	dst = wire.AppendText(dst, fieldReceipt, args)
-	binary.BigEndian.PutUint32(dst[start:], uint32(len(dst)-start-4))
-	binary.BigEndian.PutUint32(dst[start+4:], uint32(len(dst)-start-8))
-	return dst
+	return wire.FinishFrame(dst, start, nil)
 }
 
 // pace holds the client back while it has sent too much that is not yet stored, or
