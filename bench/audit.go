@@ -68,6 +68,9 @@ func (r *rig) audit(ctx context.Context, by time.Time) error {
 	} {
 		r.set(f, float64(n))
 	}
+	if r.subject.bothEnds { // where any repeat may be another entry
+		r.set(figSecondEntry, float64(c.Repeated))
+	}
 	if c.Issued > c.Sent {
 		r.set(figUnconfirmed, float64(c.Issued-c.Sent))
 	}
@@ -79,6 +82,7 @@ func (r *rig) audit(ctx context.Context, by time.Time) error {
 	}
 	r.setPeak(figPeakHoles, curveHoles, 0)
 	r.setPeak(figMemory, curveMemory, 0)
+	r.setPeak(figSystemMemory, curveSystem, 0)
 	return nil
 }
 

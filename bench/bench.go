@@ -29,7 +29,10 @@ type Options struct {
 	Scenarios, Subjects []string
 	// Adjust, if not nil, changes each scenario's load.
 	Adjust func(*Load)
-	// Dir gets the report. Runs that it already holds stay, unless they are run again.
+	// Runs is how many times each is run, with one seed after another; 0 is once.
+	Runs int
+	// Dir gets the report. Runs that it already holds stay, unless their scenario
+	// and subject are run again with the same seed or another load.
 	Dir string
 
 	// ServiceURL and AdminURL name an existing cluster, and ClientConf its credentials.
@@ -80,6 +83,7 @@ type Load struct {
 const (
 	mostMessages = 100_000_000
 	mostPayload  = 256 << 10
+	mostRuns     = 1000
 )
 
 func (l Load) check() (problems []error) {
@@ -116,7 +120,13 @@ type job struct {
 	load     Load
 }
 
-func (j job) name() string { return j.scenario.name + "-" + j.subject.name }
+func (j job) name() string {
+	name := j.scenario.name + "-" + j.subject.name
+	if j.load.Seed != j.scenario.load.Seed {
+		name += fmt.Sprint("-seed", j.load.Seed)
+	}
+	return name
+}
 
 // plan returns the runs to make, or every reason why not.
 func (o Options) plan() (jobs []job, _ error) {
@@ -126,11 +136,18 @@ func (o Options) plan() (jobs []job, _ error) {
 	}
 	asked, unknown := pick(o.Subjects, "subject", subjects, func(s subject) string { return s.name })
 	problems = append(problems, unknown...)
+	if o.Runs < 0 || o.Runs > mostRuns {
+		problems = append(problems, fmt.Errorf("--runs: %d is not between 1 and %d", o.Runs, mostRuns))
+		o.Runs = 1
+	}
 	existing := o.where().Existing()
 	for _, s := range chosen {
 		load := s.load
 		if o.Adjust != nil {
 			o.Adjust(&load)
+		}
+		if s.name == midnight { // which has one delay
+			load.MaxDelay = load.MinDelay
 		}
 		problems = append(problems, load.check()...)
 		if s.ownBroker && existing {
@@ -146,8 +163,12 @@ func (o Options) plan() (jobs []job, _ error) {
 		if len(against) == 0 && len(o.Scenarios) > 0 && len(unknown) == 0 {
 			problems = append(problems, fmt.Errorf("%s has no such subject here: use %s", s.name, subjectNames(s.against(subjects, existing))))
 		}
-		for _, subject := range against {
-			jobs = append(jobs, job{s, subject, load})
+		// Subjects take turns, so that a slow spell of the machine falls on all of them.
+		for range max(1, o.Runs) {
+			for _, subject := range against {
+				jobs = append(jobs, job{s, subject, load})
+			}
+			load.Seed++
 		}
 	}
 	if len(jobs) == 0 && errors.Join(problems...) == nil {
@@ -208,7 +229,9 @@ func Run(ctx context.Context, o Options) error {
 		if err := r.failure(); err != nil {
 			problems = append(problems, fmt.Errorf("%s: %w", j.name(), err))
 		}
-		all.add(r)
+		if n := all.add(r); n > 0 {
+			fmt.Fprintf(o.Progress, "%s replaces %d of the report's runs, which had its seed or other settings\n", j.name(), n)
+		}
 		if err := all.write(o.Dir); err != nil {
 			return err
 		}
@@ -218,7 +241,7 @@ func Run(ctx context.Context, o Options) error {
 }
 
 // Merge writes one report into dir from the results files of earlier runs, and
-// prints its table. Of two runs of a scenario and subject, the later file's is kept.
+// prints its table. A later file's runs add to or replace an earlier one's, as in Run.
 func Merge(files []string, dir string, out io.Writer) error {
 	var all report
 	for _, file := range files {

@@ -36,18 +36,22 @@ func TestPlanChoosesRuns(t *testing.T) {
 	require.Equal(t, "intake-bare", planned(Options{Subjects: []string{"bare"}}))
 	require.Equal(t, "sends-tarry-gateway", planned(Options{Scenarios: []string{"sends"}, Subjects: []string{"tarry", tarryGateway}}))
 	require.NotRegexp(t, "intake|route", planned(Options{Subjects: []string{tarryGateway}}))
+	require.Equal(t, "burst-memory burst-tarry burst-memory-seed2 burst-tarry-seed2", planned(Options{Scenarios: []string{"burst"}, Subjects: []string{"tarry", "memory"}, Runs: 2}))
+	require.Equal(t, "midnight-tarry-batched", planned(Options{
+		Scenarios: []string{midnight}, Subjects: batchedAlone, Adjust: func(l *Load) { l.MinDelay = time.Minute },
+	}))
 	existing := planned(Options{ServiceURL: "given"})
 	require.Contains(t, existing, "backlog-stock backlog-tarry backlog-tarry-gateway intake-bare")
 	require.NotRegexp(t, "memory|bucket|heap|capped|chaos", existing)
 }
 
 func TestPlanNamesEveryProblem(t *testing.T) {
-	_, err := Options{Scenarios: []string{"stedy", "scale", "chaos"}, Subjects: []string{"memory"}, ServiceURL: "given", Adjust: func(l *Load) {
+	_, err := Options{Scenarios: []string{"stedy", "scale", "chaos"}, Subjects: []string{"memory"}, ServiceURL: "given", Runs: -1, Adjust: func(l *Load) {
 		l.Payload, l.MinDelay, l.MaxDelay = 4, time.Minute, time.Second
 	}}.plan()
 	for _, want := range []string{
 		`there is no scenario "stedy": use backlog,`, "--payload: 4 is not between 8", "1m0s to 1s is not a span", "must still be waiting",
-		"scale has no such subject here: use tarry, tarry-unload", "chaos needs a broker of its own",
+		"scale has no such subject here: use tarry, tarry-unload", "chaos needs a broker of its own", "--runs: -1 is not",
 	} {
 		require.Equal(t, 1, strings.Count(err.Error(), want), "%q in %v", want, err)
 	}
@@ -93,10 +97,10 @@ func TestTinyRunsOnAnExistingCluster(t *testing.T) {
 			assert.ElementsMatch(c, []string{"public", "pulsar"}, after)
 		}, time.Minute, 250*time.Millisecond)
 	})
-	run := func(t *testing.T, scenario string, adjust func(*Load)) map[string]map[string]float64 {
+	run := func(t *testing.T, scenario string, adjust func(*Load), subjects ...string) map[string]map[string]float64 {
 		t.Parallel()
 		return tiny(t, Options{
-			Scenarios: []string{scenario}, Executable: executable, ServiceURL: b.ServiceURL(), AdminURL: b.AdminURL(),
+			Scenarios: []string{scenario}, Subjects: subjects, Executable: executable, ServiceURL: b.ServiceURL(), AdminURL: b.AdminURL(),
 			Adjust: func(l *Load) { l.Count, l.Lead = 1000, 2*time.Second; adjust(l) },
 		})
 	}
@@ -155,12 +159,24 @@ func TestTinyRunsOnAnExistingCluster(t *testing.T) {
 		require.Greater(t, f["burst-tarry"]["received"], 1000.0, "with the probes")
 		require.Greater(t, f["burst-tarry-gateway"]["received"], 1000.0)
 	})
-	t.Run("scale", func(t *testing.T) {
+	t.Run("midnight", func(t *testing.T) {
 		brokertest.Slow(t)
-		f := run(t, "scale", func(*Load) {})["scale-tarry"]
-		require.Equal(t, 1000.0, f["waiting"])
-		require.Positive(t, f["resume_all_s"])
+		runs := run(t, "midnight", func(*Load) {})
+		require.Len(t, runs, 3)
+		for name, f := range runs {
+			require.Greater(t, f["received"], 1001.0, "%s, with its probes", name)
+			require.Equal(t, f["sent"], f["received"], name)
+			require.Positive(t, f["delivery_rate"], name)
+		}
 	})
+	for _, subject := range bothWays {
+		t.Run("scale-"+subject, func(t *testing.T) {
+			brokertest.Slow(t)
+			f := run(t, "scale", func(*Load) {}, subject)["scale-"+subject]
+			require.Equal(t, 1000.0, f["waiting"])
+			require.Positive(t, f["resume_all_s"])
+		})
+	}
 	t.Run("cascade", func(t *testing.T) {
 		brokertest.Slow(t)
 		// At this rate the bucket stays open long enough for a busy machine.

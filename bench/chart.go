@@ -21,8 +21,8 @@ const (
 )
 
 // colours are by a subject's place in subjects. They are Okabe and Ito's, which
-// the colour-blind can tell apart.
-var colours = []string{"#d55e00", "#e69f00", "#cc79a7", "#666666", "#0072b2", "#56b4e9", "#009e73", "#000000"}
+// the colour-blind can tell apart, and then three of Tol's.
+var colours = []string{"#d55e00", "#e69f00", "#cc79a7", "#666666", "#0072b2", "#56b4e9", "#009e73", "#000000", "#332288", "#882255", "#999933"}
 
 // chart is one curve of a scenario, with a line for each subject.
 type chart struct {

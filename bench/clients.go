@@ -191,6 +191,9 @@ func (s *sender) writeOnce(ctx context.Context, partition int, batch []trial.Mes
 // consume attaches a consumer to each subscription of each partition, and keeps
 // them attached until stop is called or the run ends.
 func (r *rig) consume(ctx context.Context) (stop func(), _ error) {
+	if r.subject.bothEnds {
+		return r.consumeVia(ctx, r.wayIn())
+	}
 	return r.consumeVia(ctx, r.site.Cluster)
 }
 
@@ -262,6 +265,9 @@ func delivery(m wire.Message, now time.Time) trial.Delivery {
 	d := trial.Delivery{ID: m.ID, Entry: m.ID, At: now, Payload: m.Payload}
 	original, _, isCopy := message.Original(m.Metadata)
 	if !isCopy {
+		if m.ID.MadeUp() { // a copy as a gateway shows it
+			d.CopiedAt = now
+		}
 		return d
 	}
 	d.ID = original

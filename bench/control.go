@@ -30,7 +30,7 @@ func (r *rig) control(ctx context.Context) error {
 	if err := r.fill(ctx, r.load.workload()); err != nil {
 		return err
 	}
-	if err := r.awaitLookup(ctx, r.load.Count-1); err != nil {
+	if err := r.awaitState(ctx, r.load.Count-1, control.StateWaiting); err != nil {
 		return err
 	}
 	defer r.countCPU()()
@@ -81,28 +81,55 @@ func (r *rig) get(ctx context.Context, numbers []int, want control.State) (took 
 
 // cancel cancels messages, some in each request, and sets their rate.
 func (r *rig) cancel(ctx context.Context, numbers []int, some, callers int, rate *figure) error {
-	g, ctx := errgroup.WithContext(ctx)
-	g.SetLimit(callers)
-	client, startedAt := r.tarry().API, time.Now()
+	parts := make(chan []int, len(numbers))
 	for part := range slices.Chunk(numbers, some) {
-		g.Go(func() error {
-			request := api.CancelRequest{Topic: r.topic}
-			for _, number := range part {
-				request.IDs = append(request.IDs, r.id(number))
-			}
-			results, err := client.Cancel(ctx, request)
-			for i, result := range results {
-				if result.Outcome != control.Cancelled {
-					return fmt.Errorf("cancel answers %s for %s, which is waiting", result.Outcome, request.IDs[i])
-				}
-				r.checker.Cancelled(part[i])
-			}
-			return err
-		})
+		parts <- part
+	}
+	close(parts)
+	g, ctx := errgroup.WithContext(ctx)
+	startedAt := time.Now()
+	for range callers {
+		g.Go(func() error { return r.cancelEach(ctx, parts) })
 	}
 	if err := g.Wait(); err != nil {
 		return err
 	}
 	r.set(rate, float64(len(numbers))/time.Since(startedAt).Seconds())
+	return nil
+}
+
+// cancelEach is one caller, which makes a request of each part that it gets.
+func (r *rig) cancelEach(ctx context.Context, parts <-chan []int) error {
+	c, err := dialCaller(ctx, r.tarry().API.URL)
+	if err != nil {
+		return err
+	}
+	for part := range parts {
+		request := api.CancelRequest{Topic: r.topic}
+		for _, number := range part {
+			request.IDs = append(request.IDs, r.id(number))
+		}
+		results, err := c.cancel(request)
+		if err != nil {
+			return err
+		}
+		if err := r.noteCancels(part, results); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// noteCancels checks the answers for messages that were waiting, and tells the checker.
+func (r *rig) noteCancels(numbers []int, results []api.Result) error {
+	if len(results) != len(numbers) {
+		return fmt.Errorf("cancel has %d answers for %d messages", len(results), len(numbers))
+	}
+	for i, result := range results {
+		if result.Outcome != control.Cancelled {
+			return fmt.Errorf("cancel answers %s for %s, which is waiting", result.Outcome, r.id(numbers[i]))
+		}
+		r.checker.Cancelled(numbers[i])
+	}
 	return nil
 }

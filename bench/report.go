@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -59,32 +60,42 @@ func (r result) failure() (err error) {
 	return err
 }
 
-// setting says what a run was made with.
-func (r result) setting() string {
+// setting says what the runs were made with.
+func (s series) setting() string {
+	r := s.runs[0]
 	l, rate := r.Load, "at full speed"
 	if l.Rate > 0 {
 		rate = "at " + number(float64(l.Rate)) + "/s"
 	}
-	text := fmt.Sprintf("%s messages of %d B %s, delays %s to %s", number(float64(l.Count)), l.Payload, rate, wheel.Width(l.MinDelay), wheel.Width(l.MaxDelay))
+	text := fmt.Sprintf("%s messages of %d B %s", number(float64(l.Count)), l.Payload, rate)
+	if r.Scenario != midnight {
+		text += fmt.Sprintf(", delays %s to %s", wheel.Width(l.MinDelay), wheel.Width(l.MaxDelay))
+	}
 	if l.Near > 0 {
 		text += fmt.Sprintf(" but %s%% in seconds", number(100*l.Near))
 	}
-	text += fmt.Sprintf("; partitions %d, subscriptions %d, seed %d; Pulsar %s", l.Partitions, l.Subscriptions, l.Seed, r.Pulsar)
+	text += fmt.Sprintf("; partitions %d, subscriptions %d, seed %s", l.Partitions, l.Subscriptions, strings.Trim(fmt.Sprint(s.Seeds), "[]"))
+	text += "; Pulsar " + r.Pulsar
 	for _, key := range slices.Sorted(maps.Keys(r.BrokerSettings)) {
 		text += " " + key + "=" + r.BrokerSettings[key]
 	}
 	return text + "; " + r.Machine
 }
 
-// report is the results file. Targets is worked out again at each writing.
+// report is the results file. Targets and Summaries are worked out again at each writing.
 type report struct {
-	Format  int       `json:"format"`
-	Targets []verdict `json:"targets"`
-	Runs    []result  `json:"runs"`
+	Format    int       `json:"format"`
+	Targets   []verdict `json:"targets"`
+	Summaries []series  `json:"summaries"`
+	Runs      []result  `json:"runs"`
 }
 
-func (p *report) add(r result) {
-	p.Runs = append(slices.DeleteFunc(p.Runs, func(old result) bool { return old.Scenario == r.Scenario && old.Subject == r.Subject }), r)
+// add adds a run, and returns how many it replaced.
+func (p *report) add(r result) (replaced int) {
+	kept := slices.DeleteFunc(p.Runs, r.replaces)
+	replaced = len(p.Runs) - len(kept)
+	p.Runs = append(kept, r)
+	return replaced
 }
 
 // read adds the runs in a results file.
@@ -116,6 +127,7 @@ type section struct {
 	Targets         []targetRow
 	Charts          []chart
 
+	series   []series
 	verdicts []verdict
 }
 
@@ -123,13 +135,8 @@ type targetRow struct{ Outcome, Subject, Text, Measured, Limit string }
 
 func (p *report) sections() (all []section) {
 	for _, s := range scenarios {
-		var runs []result
-		for _, subject := range subjects {
-			if i := slices.IndexFunc(p.Runs, func(r result) bool { return r.Scenario == s.name && r.Subject == subject.name }); i >= 0 {
-				runs = append(runs, p.Runs[i])
-			}
-		}
-		if runs != nil {
+		runs := slices.DeleteFunc(slices.Clone(p.Runs), func(r result) bool { return r.Scenario != s.name })
+		if len(runs) > 0 {
 			all = append(all, newSection(s, runs))
 		}
 	}
@@ -137,17 +144,21 @@ func (p *report) sections() (all []section) {
 }
 
 func newSection(s *scenario, runs []result) section {
-	sec := section{Name: s.name, Summary: s.summary, Charts: charts(s.name, runs), verdicts: s.judge(runs)}
+	sec := section{Name: s.name, Summary: s.summary, series: group(runs), verdicts: s.judge(runs)}
 	users := map[string][]string{}
-	for _, r := range runs {
-		sec.Subjects = append(sec.Subjects, r.Subject)
-		users[r.setting()] = append(users[r.setting()], r.Subject)
-		if r.Error != "" {
-			sec.Notes = append(sec.Notes, r.Subject+" did not finish: "+r.Error)
-		}
-		for _, note := range r.Notes {
-			sec.Notes = append(sec.Notes, r.Subject+": "+note)
-		}
+	var drawn []result
+	counts := []string{"Runs"}
+	for _, one := range sec.series {
+		sec.Subjects = append(sec.Subjects, one.Subject)
+		sec.Notes = append(sec.Notes, one.remarks()...)
+		users[one.setting()] = append(users[one.setting()], one.Subject)
+		drawn = append(drawn, one.counted()[0])
+		counts = append(counts, strconv.Itoa(one.finished()))
+	}
+	sec.Charts = charts(s.name, drawn)
+	several := len(runs) > len(sec.series)
+	if several {
+		sec.Figures = append(sec.Figures, counts)
 	}
 	for _, setting := range slices.Sorted(maps.Keys(users)) {
 		if len(users) > 1 {
@@ -157,12 +168,9 @@ func newSection(s *scenario, runs []result) section {
 	}
 	for _, f := range figures {
 		row, known := []string{f.label}, false
-		for _, r := range runs {
-			if n, ok := r.Figures[f.key]; ok {
-				row, known = append(row, f.format(&n)), true
-			} else {
-				row = append(row, unknown)
-			}
+		for _, one := range sec.series {
+			_, ok := one.median(f)
+			row, known = append(row, one.cell(f)), known || ok
 		}
 		if known {
 			sec.Figures = append(sec.Figures, row)
@@ -177,7 +185,11 @@ func newSection(s *scenario, runs []result) section {
 		default:
 			limit = "≤ " + limit
 		}
-		sec.Targets = append(sec.Targets, targetRow{v.Outcome, v.Subject, v.Target, v.target.figure.format(v.Measured), limit})
+		measured := v.target.figure.format(v.Measured)
+		if v.Worst && several {
+			measured += " at worst"
+		}
+		sec.Targets = append(sec.Targets, targetRow{v.Outcome, v.Subject, v.Target, measured, limit})
 	}
 	return sec
 }
@@ -185,9 +197,10 @@ func newSection(s *scenario, runs []result) section {
 // write writes the results file, the page and the charts.
 func (p *report) write(dir string) error {
 	sections := p.sections()
-	p.Format, p.Targets = format, []verdict{}
+	p.Format, p.Targets, p.Summaries = format, []verdict{}, []series{}
 	for _, s := range sections {
 		p.Targets = append(p.Targets, s.verdicts...)
+		p.Summaries = append(p.Summaries, s.series...)
 	}
 	results, err := json.Marshal(p)
 	if err != nil {

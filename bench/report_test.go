@@ -29,7 +29,7 @@ func TestTargetsCompareWithTheBetterTrackerOfTheSameLoad(t *testing.T) {
 	memory := run("backlog", "memory", map[string]float64{"after_unload_s": 100})
 	bucket := run("backlog", "bucket", map[string]float64{"after_unload_s": 40})
 
-	require.Equal(t, map[string]string{"wrong": met, "repeated": missed, "rest_holes": met, "after_unload_s": unjudged}, outcomes(tarry))
+	require.Equal(t, map[string]string{"wrong": met, "repeated": missed, "rest_holes": met, "after_unload_s": unjudged, "lateness_p99_ms": unjudged}, outcomes(tarry))
 	require.Equal(t, met, outcomes(tarry, memory)["after_unload_s"])
 	require.Equal(t, missed, outcomes(tarry, memory, bucket)["after_unload_s"])
 	bucket.Load.Count /= 2

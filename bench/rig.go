@@ -108,15 +108,9 @@ func (r *rig) perform(ctx context.Context) (err error) {
 		r.result.Pulsar = "existing cluster"
 	}
 
-	for i := range r.load.Subscriptions {
-		r.subscriptions = append(r.subscriptions, "bench-"+strconv.Itoa(i))
-	}
-	r.topic, err = r.site.Scratch.CreateTopic(ctx, "load", r.load.Partitions, r.subscriptions)
-	if err != nil {
+	if err := r.createTopic(ctx, "load"); err != nil {
 		return err
 	}
-	r.partitions = wire.PartitionNames(r.topic, r.load.Partitions)
-	r.checker = trial.NewChecker(r.load.Subscriptions, r.load.Payload, r.now)
 	if r.subject.gateway {
 		r.checker.Tolerance = 0 // copies are written at their due time
 	}
@@ -126,6 +120,20 @@ func (r *rig) perform(ctx context.Context) (err error) {
 	}
 	return r.inquire(ctx, r.auditedTo)
 }
+
+// createTopic makes the topic, its subscriptions and its checker.
+func (r *rig) createTopic(ctx context.Context, name string) (err error) {
+	for i := range r.load.Subscriptions {
+		r.subscriptions = append(r.subscriptions, "bench-"+strconv.Itoa(i))
+	}
+	r.checker = trial.NewChecker(r.load.Subscriptions, r.load.Payload, r.now)
+	r.topic, err = r.site.Scratch.CreateTopic(ctx, name, r.load.Partitions, r.subscriptions)
+	r.partitions = wire.PartitionNames(r.topic, r.load.Partitions)
+	return err
+}
+
+// broker returns the broker that the run started, or nil.
+func (r *rig) broker() *localbroker.Broker { return r.site.Broker }
 
 func (r *rig) now() time.Time { return r.site.Cluster.Now() }
 
@@ -152,6 +160,12 @@ func (r *rig) set(f *figure, n float64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.result.Figures[f.key] = n
+}
+
+func (r *rig) add(f *figure, n float64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.result.Figures[f.key] += n
 }
 
 func (r *rig) note(format string, args ...any) {
@@ -201,20 +215,31 @@ func (r *rig) tarry() *trial.Sidecar {
 	return r.sidecars[0]
 }
 
+func (r *rig) instances() []*trial.Sidecar {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.sidecars)
+}
+
 // startTarry returns once tarry is ready, and at once if the subject has no tarry.
 func (r *rig) startTarry(ctx context.Context, args ...string) error {
 	if !r.subject.tarry {
 		return nil
 	}
 	s, err := r.newSidecar(args...)
-	if err == nil {
-		err = s.Start()
-	}
 	if err != nil {
 		return err
 	}
 	if r.options.Profile {
-		r.workers.Go(func() { r.profile(ctx, s) })
+		r.workers.Go(func() { r.profile(ctx) })
+	}
+	return r.launch(ctx, s)
+}
+
+// launch starts an instance, and returns once it is ready.
+func (r *rig) launch(ctx context.Context, s *trial.Sidecar) error {
+	if err := s.Start(); err != nil {
+		return err
 	}
 	return r.awaitReady(ctx, s)
 }

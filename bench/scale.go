@@ -3,195 +3,146 @@ package bench
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
+	"runtime/debug"
 	"time"
 
-	"tarry/internal/api"
-	"tarry/internal/control"
-	"tarry/internal/loop"
+	"golang.org/x/sync/errgroup"
+
 	"tarry/internal/trial"
-	"tarry/wheel"
 )
 
 const (
-	// fillAhead is how far a fill runs ahead of the tap, which then reads from
-	// the broker's cache and not from its disk.
-	fillAhead = 30_000
-	// tapMargin is how far beyond the lead a message must be due for tarry to file it.
-	tapMargin      = 5 * time.Second
 	resumeMessages = 100
-	rebuildTimeout = 30 * time.Minute
-
-	// A cascade's bucket must stay open while it is filled, at this rate at least.
-	slowestFill = 10_000
-	fillMargin  = 15 * time.Second
-	cascadeInto = 4 * time.Second
+	// leastOutage is how soon after their sending those can be due, with tarry killed in between.
+	leastOutage = 4 * time.Second
+	// Above hugeCount the checker takes gigabytes, which the collector's default would double.
+	hugeCount     = 10_000_000
+	hugeGCPercent = 10
 )
 
-// fill sends messages that stay waiting, and returns when tarry has claimed them.
-// No consumer is attached, so the broker indexes none.
-func (r *rig) fill(ctx context.Context, w trial.Workload) error {
-	r.enter("filling")
-	checked := 0
-	s := &sender{rig: r, to: r.partitions, between: func(ctx context.Context) error {
-		sent := r.checker.Counts().Sent
-		if sent-checked < fillAhead/3 {
-			return nil
-		}
-		checked = sent
-		return r.awaitStatus(ctx, "the tap to keep up", 2*finePoll, func(s api.Status) int { return sent - fillAhead - int(s.Waiting) })
-	}}
-	startedAt := time.Now()
-	if err := s.play(ctx, w); err != nil {
-		return err
-	}
-	err := r.rest(ctx, pollEvery)
-	r.set(figSendRate, float64(w.Count)/time.Since(startedAt).Seconds())
-	return err
+// A stage is one size of scale, and its figures.
+type stage struct {
+	// size is how many are waiting.
+	size func(Load) int
+	name string
+
+	memory, system, list *figure
+	// With its data kept, with a standby, and with an empty data directory.
+	resumeKept, answerKept, takeover, resumeEmpty, answerEmpty *figure
 }
 
+var stages = []stage{{
+	size: func(l Load) int { return l.Count / 10 }, name: "a tenth",
+	memory: figMemoryTenth, system: figSystemTenth, list: figListTenth, takeover: figTakeoverTenth,
+	resumeKept: figKeptResumeTenth, answerKept: figKeptAnswerTenth, resumeEmpty: figResumeTenth, answerEmpty: figRebuildTenth,
+}, {
+	size: func(l Load) int { return l.Count }, name: "all",
+	memory: figMemoryAll, system: figSystemAll, list: figListAll, takeover: figTakeoverAll,
+	resumeKept: figKeptResumeAll, answerKept: figKeptAnswerAll, resumeEmpty: figResumeAll, answerEmpty: figRebuildAll,
+}}
+
 func (r *rig) scale(ctx context.Context) error {
-	if err := r.startTarry(ctx); err != nil {
+	if r.load.Count > hugeCount {
+		defer debug.SetGCPercent(debug.SetGCPercent(hugeGCPercent))
+	}
+	if err := r.startTarry(ctx, anyNumberWaiting...); err != nil {
 		return err
 	}
-	for _, stage := range []struct {
-		count                   int
-		memory, resume, rebuild *figure
-	}{
-		{r.load.Count / 10, figMemoryTenth, figResumeTenth, figRebuildTenth},
-		{r.load.Count - r.load.Count/10, figMemoryAll, figResumeAll, figRebuildAll},
-	} {
-		w, since := r.load.workload(), r.elapsed()
-		w.Count = stage.count
+	var known witnesses
+	filled := 0
+	for _, s := range stages {
+		w, since, first := r.load.workload(), r.elapsed(), r.checker.Counts().Issued
+		w.Count = s.size(r.load) - filled
+		counted := r.countCPU()
 		if err := r.fill(ctx, w); err != nil {
 			return err
 		}
-		last := r.checker.Counts().Issued - 1
-		startedAt, err := r.resume(ctx, stage.resume)
-		if err != nil {
+		counted()
+		filled += w.Count
+		known.waiting = append(known.waiting, first, first+w.Count/2, first+w.Count-1)
+		if err := r.upset(ctx, s, &known); err != nil {
 			return err
 		}
-		r.enter("rebuilding")
-		if err := r.awaitLookup(ctx, last); err != nil {
-			return err
-		}
-		r.set(stage.rebuild, r.now().Sub(startedAt).Seconds())
-		r.setPeak(stage.memory, curveMemory, since)
+		r.setPeak(s.memory, curveMemory, since)
+		r.setPeak(s.system, curveSystem, since)
 	}
 	return r.audit(ctx, r.now())
 }
 
-// resume kills tarry while it holds some messages, wipes its data, starts it once
-// they are overdue, and sets how long they then took. It returns when it started it.
-func (r *rig) resume(ctx context.Context, f *figure) (startedAt time.Time, _ error) {
+var anyNumberWaiting = []string{"--max-waiting", "0"}
+
+// upset lists, and then kills tarry in each of three ways.
+func (r *rig) upset(ctx context.Context, s stage, known *witnesses) error {
+	if err := r.timeList(ctx, s.list); err != nil {
+		return err
+	}
 	r.enter("restarting")
+	keep := func(string) error { return nil }
+	if err := r.resume(ctx, keep, known, s.resumeKept, s.answerKept); err != nil {
+		return err
+	}
+	if err := r.takeOver(ctx, s, known); err != nil {
+		return err
+	}
+	r.enter("rebuilding")
+	return r.resume(ctx, os.RemoveAll, known, s.resumeEmpty, s.answerEmpty)
+}
+
+// resume kills tarry while it holds some messages, does something to its data
+// directory, and starts it once they are overdue. It sets how long they then took,
+// and how long get and cancel did.
+func (r *rig) resume(ctx context.Context, treat func(dataDir string) error, known *witnesses, delivered, answered *figure) error {
 	stop, err := r.consume(ctx)
 	defer stop()
 	if err != nil {
-		return startedAt, err
+		return err
 	}
 	// On a busy machine they may be delivered before the kill, and need a longer delay.
-	for spare := 2 * time.Second; spare < progressTimeout; spare *= 2 {
-		first, delay := r.checker.Counts().Issued, r.load.Lead+tapMargin+spare
-		if err := r.send(ctx, trial.Workload{Count: resumeMessages, MinDelay: delay, MaxDelay: delay}); err != nil {
-			return startedAt, err
+	for spare := leastOutage; spare < progressTimeout; spare *= 2 {
+		if err := r.addVictim(ctx, known); err != nil {
+			return err
 		}
-		dueAt := r.now().Add(delay)
-		if err := r.rest(ctx, pollEvery); err != nil {
-			return startedAt, err
+		delay := spare
+		if !r.subject.gateway {
+			delay += r.load.Lead + tapMargin
+		}
+		first, dueAt, err := r.sendSoon(ctx, delay)
+		if err != nil {
+			return err
 		}
 		r.tarry().Kill()
-		if err := errors.Join(os.RemoveAll(r.tarry().DataDir), r.sleepUntil(ctx, dueAt)); err != nil {
-			return startedAt, err
+		if err := errors.Join(treat(r.tarry().DataDir), r.sleepUntil(ctx, dueAt)); err != nil {
+			return err
 		}
 		held, _ := r.checker.Missing(first, dueAt)
-		startedAt = r.now()
-		if err := r.restart(ctx); err != nil {
-			return startedAt, err
+		startedAt := r.now()
+		if err := r.tarry().Start(); err != nil {
+			return err
 		}
-		if err := r.awaitDue(ctx, first, dueAt, progressTimeout); err != nil {
-			return startedAt, err
+		g, both := errgroup.WithContext(ctx)
+		g.Go(func() error { return r.awaitDue(both, first, dueAt, progressTimeout) })
+		g.Go(func() error { return r.timeAnswers(both, known, startedAt, answered) })
+		if err := g.Wait(); err != nil {
+			return err
+		}
+		if err := r.awaitReady(ctx, r.tarry()); err != nil {
+			return err
 		}
 		if held > 0 {
-			r.set(f, r.lastArrival(trial.Delayed).Sub(startedAt).Seconds())
-			return startedAt, r.rest(ctx, pollEvery)
+			r.set(delivered, r.lastArrival(trial.Delayed).Sub(startedAt).Seconds())
+			return r.rest(ctx, pollEvery)
 		}
 	}
-	return startedAt, errors.New("tarry held none of the messages that were to show it resuming")
+	return errors.New("tarry held none of the messages that were to show it resuming")
 }
 
-// awaitLookup waits until `get` finds a message waiting.
-func (r *rig) awaitLookup(ctx context.Context, number int) error {
-	var state control.State
-	err := trial.Await(ctx, "look-ups", pollEvery, rebuildTimeout, func() (int, error) {
-		m, err := r.tarry().API.Get(ctx, r.topic, r.id(number), false)
-		state = m.State
-		if state == control.StateRebuilding {
-			return 1, nil
-		}
-		if err != nil {
-			return 0, loop.Fatal(err)
-		}
-		return 0, nil
-	})
-	if err == nil && state != control.StateWaiting {
-		return fmt.Errorf("get says that %s is %s, and it is waiting", r.id(number), state)
+// sendSoon sends the messages that are to show delivery resuming, and waits until they are held.
+func (r *rig) sendSoon(ctx context.Context, delay time.Duration) (first int, dueAt time.Time, _ error) {
+	first = r.checker.Counts().Issued
+	if err := r.send(ctx, trial.Workload{Count: resumeMessages, MinDelay: delay, MaxDelay: delay}); err != nil {
+		return 0, dueAt, err
 	}
-	return err
-}
-
-// cascade keeps tarry down until a full bucket is overdue, because one that is
-// on time is paced.
-func (r *rig) cascade(ctx context.Context) error {
-	rate := slowestFill
-	if r.load.Rate > 0 {
-		rate = min(rate, r.load.Rate)
-	}
-	w, bucket := soonestBucket(r.now().Add(fillMargin+time.Duration(r.load.Count/rate)*time.Second), r.load.Lead)
-	if err := r.startTarry(ctx, "--levels", wheel.Width(cascadeInto)+","+wheel.Width(bucket.Width)); err != nil {
-		return err
-	}
-	// They are due late in the bucket, so that loading does not start during the cascade.
-	load := r.load.workload()
-	load.From, load.MinDelay, load.MaxDelay = bucket.StartAt, bucket.Width/2, bucket.Width-time.Second
-	if err := r.fill(ctx, load); err != nil {
-		return err
-	}
-	r.tarry().Process().Terminate(ctx)
-	if over := r.now().Sub(w.RipeAt(bucket)); over > 0 {
-		return fmt.Errorf("the bucket was ripe %s before it was full: give a --rate that this machine keeps up", over.Round(time.Second))
-	}
-	r.enter("waiting")
-	if err := r.sleepUntil(ctx, w.CascadeBy(bucket)); err != nil {
-		return err
-	}
-	r.enter("cascading")
-	if err := r.restart(ctx); err != nil {
-		return err
-	}
-	startedAt, stop, sent := time.Now(), r.countCPU(), r.checker.Counts().Sent
-	if err := r.awaitStatus(ctx, "the cascade", finePoll, func(s api.Status) int { return sent - int(s.Cascaded) }); err != nil {
-		return err
-	}
-	stop()
-	r.set(figCascade, float64(sent)/time.Since(startedAt).Seconds())
-	return r.audit(ctx, bucket.StartAt)
-}
-
-// soonestBucket picks, among wheels of two levels, the coarse bucket that is
-// overdue soonest while staying open until a time.
-func soonestBucket(openUntil time.Time, lead time.Duration) (best wheel.Wheel, bucket wheel.Bucket) {
-	for width := 16 * cascadeInto; width <= 32*cascadeInto; width += cascadeInto {
-		w, _ := wheel.New([]time.Duration{cascadeInto, width}, lead) // which nest
-		seconds := int64(width.Seconds())
-		b := wheel.Bucket{Level: 1, Width: width, StartAt: time.Unix(openUntil.Unix()/seconds*seconds, 0).UTC()}
-		for w.Ripe(b, openUntil) {
-			b.StartAt = b.EndAt()
-		}
-		if bucket.Width == 0 || w.CascadeBy(b).Before(best.CascadeBy(bucket)) {
-			best, bucket = w, b
-		}
-	}
-	return best, bucket
+	dueAt = r.now().Add(delay)
+	return first, dueAt, r.rest(ctx, pollEvery)
 }

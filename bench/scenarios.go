@@ -18,24 +18,43 @@ type subject struct {
 	filter        bool
 	// gateway is set if producers connect to tarry's gateway, which takes their delayed sends.
 	gateway bool
+	// bothEnds is set if consumers connect to it too, and so cannot tell entries apart.
+	bothEnds bool
+	// takes is a low estimate of how many a second it takes in and indexes, on two cores.
+	takes int
 	// own and existing restrict it to that kind of cluster.
 	own, existing bool
 }
 
 var subjects = []subject{
-	{name: "memory", summary: "the broker's in-memory tracker, which is its default", own: true},
-	{name: "bucket", summary: "the broker's bucket tracker", own: true, settings: map[string]string{
+	{name: "memory", summary: "the broker's in-memory tracker, which is its default", own: true, takes: 8000},
+	{name: "bucket", summary: "the broker's bucket tracker", own: true, takes: 10_000, settings: map[string]string{
 		"delayedDeliveryTrackerFactoryClassName": "org.apache.pulsar.broker.delayed.BucketDelayedDeliveryTrackerFactory",
 	}},
-	{name: "stock", summary: "whichever tracker an existing cluster has", existing: true},
+	{name: "stock", summary: "whichever tracker an existing cluster has", existing: true, takes: 8000},
 	{name: "bare", summary: "a subscription that only reads and acknowledges"},
-	{name: "tarry", summary: "tarry, beside a broker on default settings", tarry: true},
-	{name: "tarry-unload", summary: "tarry with --unload-above 40000", tarry: true, args: []string{"--unload-above", "40000"}},
-	{name: "tarry-filter", summary: "tarry, and the grace filter in the broker", tarry: true, filter: true, own: true},
-	{name: tarryGateway, summary: "tarry with --intake gateway, and the producers on its gateway", tarry: true, gateway: true, args: []string{"--intake", "gateway"}},
+	{name: "tarry", summary: "tarry, beside a broker on default settings", tarry: true, takes: 7000},
+	{name: "tarry-unload", summary: "tarry with --unload-above 40000", tarry: true, takes: 7000, args: []string{"--unload-above", "40000"}},
+	{name: "tarry-filter", summary: "tarry, and the grace filter in the broker", tarry: true, filter: true, own: true, takes: 7000},
+	{
+		name: tarryGateway, summary: "tarry with --intake gateway, and the producers on its gateway",
+		tarry: true, gateway: true, takes: 30_000, args: []string{"--intake", "gateway"},
+	},
+	{
+		name: tarryBatched, summary: "the same with --batch-copies 100, and the consumers on its gateway too",
+		tarry: true, gateway: true, bothEnds: true, own: true, takes: 30_000, args: []string{"--intake", "gateway", "--batch-copies", "100"},
+		settings: map[string]string{"acknowledgmentAtBatchIndexLevelEnabled": "true"},
+	},
 }
 
-const tarryGateway = "tarry-gateway"
+const (
+	tarryGateway = "tarry-gateway"
+	tarryBatched = "tarry-batched"
+	asynq        = "asynq"
+	nats         = "nats"
+)
+
+func isPeer(name string) bool { return name == asynq || name == nats }
 
 func subjectNames(all []subject) string {
 	var names []string
@@ -55,7 +74,9 @@ type scenario struct {
 	usual []string
 	// needsTap and needsGateway restrict it to the subjects with that way in.
 	needsTap, needsGateway bool
-	settings               map[string]string // of the broker
+	// direct is set if it needs consumers that are on the broker.
+	direct   bool
+	settings map[string]string // of the broker
 	// ownBroker is set if it cannot run on an existing cluster, and byName if it
 	// runs only when named.
 	ownBroker, byName bool
@@ -71,7 +92,7 @@ func (s *scenario) against(asked []subject, existing bool) (all []subject) {
 	for _, one := range subjects {
 		usual := slices.Contains(s.usual, one.name)
 		possible := usual || one.tarry || one.name != "bare" && slices.Contains(s.usual, "stock")
-		if s.needsTap && one.gateway || s.needsGateway && !one.gateway {
+		if s.needsTap && one.gateway || s.needsGateway && !one.gateway || s.direct && one.bothEnds {
 			continue
 		}
 		wanted := usual
@@ -142,7 +163,11 @@ var scenarios = []*scenario{{
 	load:  usualLoad(func(l *Load) { l.Rate, l.MinDelay, l.MaxDelay = 10_000, 125*time.Second, 185*time.Second }),
 	usual: sideBySide, run: (*rig).burst, targets: burstTargets,
 }, {
-	name: "scale", summary: "Memory, and a restart with an empty data directory, at a tenth of the backlog and at all of it",
+	name: midnight, summary: "A backlog that falls due within one second, with undelayed probes on its topic and on another",
+	load:  usualLoad(func(l *Load) { l.MinDelay, l.MaxDelay = 0, 0 }),
+	usual: slices.Concat(sideBySide, batchedAlone), check: checkMidnight, run: (*rig).midnight, targets: midnightTargets,
+}, {
+	name: "scale", summary: "Memory, list, restarts and a takeover, at a tenth of the backlog and at all of it",
 	load:  usualLoad(func(l *Load) { l.Count = 10_000_000 }),
 	usual: tarryAlone, check: allStayWaiting, run: (*rig).scale, targets: scaleTargets,
 }, {
@@ -165,7 +190,7 @@ var scenarios = []*scenario{{
 }, {
 	name: "sends", summary: "Undelayed traffic, and one delayed send at a time, direct and through the gateway in turn",
 	load:  usualLoad(func(l *Load) { l.Count = 30_000 }),
-	usual: []string{tarryGateway}, needsGateway: true, check: checkSends, run: (*rig).sends, targets: sendsTargets,
+	usual: []string{tarryGateway}, needsGateway: true, direct: true, check: checkSends, run: (*rig).sends, targets: sendsTargets,
 }, {
 	name: "repeats", summary: "A hunt for repeats while nothing fails, with and without the grace filter",
 	load:  usualLoad(func(l *Load) { l.Count, l.Rate, l.Near = 300_000, 5000, 0.5 }),
@@ -177,7 +202,7 @@ var scenarios = []*scenario{{
 		l.Rate, l.MinDelay, l.MaxDelay, l.Levels, l.Lead = 1900, 12*time.Second, 40*time.Second, "2s,8s,32s", 5*time.Second
 		l.Partitions, l.Shards, l.Instances, l.Faults = 4, 4, 3, 200
 	}),
-	usual: bothWays, ownBroker: true, byName: true, quick: true, check: checkChaos, run: (*rig).chaos, targets: chaosTargets,
+	usual: bothWays, ownBroker: true, byName: true, quick: true, direct: true, check: checkChaos, run: (*rig).chaos, targets: chaosTargets,
 }}
 
 // Describe lists the scenarios and subjects, for a command's help.

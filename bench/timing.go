@@ -54,6 +54,7 @@ func (r *rig) burst(ctx context.Context) error {
 	if err := r.start(ctx); err != nil {
 		return err
 	}
+	defer r.setPerCPU()
 	defer r.countCPU()()
 	w := r.load.workload()
 	w.From = r.now()
@@ -80,11 +81,16 @@ func (r *rig) burst(ctx context.Context) error {
 	if lastAt := r.lastArrival(trial.Delayed); !lastAt.IsZero() {
 		r.set(figLastLate, lastAt.Sub(closeAt).Seconds())
 	}
-	if waits := r.checker.Lateness(0, func(a trial.Arrival) bool { return !a.Delayed }); len(waits) > 0 {
+	r.setProbes(0)
+	return nil
+}
+
+// setProbes sets how long the undelayed messages took that are numbered from or later.
+func (r *rig) setProbes(from int) {
+	if waits := r.checker.Lateness(0, func(a trial.Arrival) bool { return !a.Delayed && a.Number >= from }); len(waits) > 0 {
 		r.set(figProbeP99, millis(waits.Percentile(99)))
 		r.set(figProbeMax, millis(waits.Percentile(100)))
 	}
-	return nil
 }
 
 func (r *rig) route(ctx context.Context) error {

@@ -78,21 +78,13 @@ func (r *rig) watch(ctx context.Context) {
 		if len(late) > 0 {
 			r.plot(curveLateness, millis(late.Percentile(99)))
 		}
-		if b := r.site.Broker; b != nil {
+		if b := r.broker(); b != nil {
 			if heap, err := b.HeapMiB(); err == nil {
 				r.plot(curveHeap, float64(heap))
 			}
 		}
 	})
-	r.every(ctx, memoryEvery, func() {
-		if t := r.tarry(); t != nil && t.Process() != nil {
-			if p, err := procfs.NewProc(t.Process().PID()); err == nil {
-				if status, err := p.NewStatus(); err == nil {
-					r.plot(curveMemory, float64(status.RssAnon)/(1<<20))
-				}
-			}
-		}
-	})
+	r.every(ctx, memoryEvery, r.sampleMemory)
 	r.every(ctx, progressEvery, r.showProgress)
 }
 
@@ -120,35 +112,6 @@ func (r *rig) showProgress() {
 	fmt.Fprintln(r.options.Progress, line)
 }
 
-// countCPU returns a function that sets, as figures, the CPU used since this call.
-// It takes /proc, and no process may restart meanwhile.
-func (r *rig) countCPU() (stop func()) {
-	pids := map[*figure]int{figOwnCPU: os.Getpid()}
-	if t := r.tarry(); t != nil {
-		pids[figTarryCPU] = t.Process().PID()
-	}
-	if r.site.Broker != nil {
-		pids[figBrokerCPU] = r.site.Broker.PID()
-	}
-	read := func() map[*figure]float64 {
-		seconds := map[*figure]float64{}
-		for f, pid := range pids {
-			if p, err := procfs.NewProc(pid); err == nil {
-				if stat, err := p.Stat(); err == nil {
-					seconds[f] = stat.CPUTime()
-				}
-			}
-		}
-		return seconds
-	}
-	before := read()
-	return func() {
-		for f, seconds := range read() {
-			r.set(f, seconds-before[f])
-		}
-	}
-}
-
 // liveHeap returns the broker's live heap, or false on an existing cluster.
 func (r *rig) liveHeap(ctx context.Context) (mib float64, ok bool, _ error) {
 	if r.site.Broker == nil {
@@ -159,8 +122,9 @@ func (r *rig) liveHeap(ctx context.Context) (mib float64, ok bool, _ error) {
 }
 
 // profile saves a CPU and a heap profile every few seconds, until ctx ends.
-func (r *rig) profile(ctx context.Context, t *trial.Sidecar) {
+func (r *rig) profile(ctx context.Context) {
 	save := func(kind, path string, n int) bool {
+		t := r.tarry()
 		req, _ := http.NewRequestWithContext(ctx, http.MethodGet, t.API.URL+"/debug/pprof/"+path, nil) // of a URL that is ours
 		resp, err := t.API.HTTP.Do(req)
 		if err != nil {

@@ -21,7 +21,7 @@ func benchVerb() *cobra.Command {
 		Long: "Measure tarry beside the broker's own trackers, and check every message.\n\n" +
 			"Without a scenario it runs all but repeats and chaos, which takes over an hour. Each has a load of its\n" +
 			"own, which the flags change. Runs with the same --out add up to one report.\n\n" + bench.Describe(),
-		Example: "  tarry bench backlog --count 100000\n  tarry bench steady burst --subject tarry\n  tarry bench sends",
+		Example: "  tarry bench backlog --count 100000\n  tarry bench steady burst --subject tarry\n  tarry bench midnight --runs 3",
 		Args:    cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			o.Scenarios, o.Out, o.Progress = args, cmd.OutOrStdout(), cmd.ErrOrStderr()
@@ -41,6 +41,7 @@ func benchVerb() *cobra.Command {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringSliceVar(&o.Subjects, "subject", nil, "the `NAME` of a subject to run against; may be repeated (default: the scenario's usual ones)")
+	flags.IntVar(&o.Runs, "runs", 1, "how many times to make each run, with one seed after another; the report has medians and ranges")
 	loadFlags(flags, new(bench.Load))
 	existingClusterFlags(flags, &o.ServiceURL, &o.AdminURL)
 	flags.StringVar(&o.ClientConf, "client-conf", "", "a client.conf `FILE` with that cluster's addresses or credentials")

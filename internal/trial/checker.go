@@ -26,7 +26,7 @@ const mostStrangers = 1000
 // Checker knows what was sent, and judges every delivery. It is safe for
 // concurrent use. Set its fields before use. Its messages are of one of two kinds:
 //
-//   - NewChecker's are issued by Workload.Play. They take some 48 bytes each,
+//   - NewChecker's are issued by Workload.Play. They take some 44 bytes each,
 //     and 48 more for each delivery. Counts, Missing, Lost, Repeats and Lateness
 //     are about these, and are cheap enough to call while millions flow.
 //   - The zero Checker's have payloads of their own, and are added by Expect.
@@ -43,7 +43,7 @@ type Checker struct {
 	mu            sync.Mutex
 	subscriptions []*audience
 	expected      []*Expected
-	messages      []sentMessage
+	messages      pages
 	arrivals      []arrival // first deliveries, in order
 	repeats       []repeat
 	wrongIDs      map[int]bool    // by number
@@ -120,25 +120,25 @@ func (c *Checker) Subscription(topic, name string) int {
 			return number
 		}
 	}
-	c.subscriptions = append(c.subscriptions, &audience{topic: topic, name: name, first: make([]int32, len(c.messages))})
+	c.subscriptions = append(c.subscriptions, &audience{topic: topic, name: name, first: make([]int32, c.messages.count)})
 	return len(c.subscriptions) - 1
 }
 
 func (c *Checker) issue(now time.Time, dueAt []time.Time) []Message {
 	batch, payloads := make([]Message, len(dueAt)), make([]byte, len(dueAt)*c.size)
 	c.mu.Lock()
-	first := len(c.messages)
+	first := c.messages.count
 	for _, at := range dueAt {
 		m := sentMessage{sentAt: now.UnixMilli(), dueAt: now.UnixMilli(), delayed: !at.IsZero()}
 		if m.delayed {
 			m.dueAt = at.UnixMilli()
 		}
-		c.messages = append(c.messages, m)
+		c.messages.add(m)
 	}
 	for _, s := range c.subscriptions {
 		s.first = append(s.first, make([]int32, len(dueAt))...)
 	}
-	c.counts.Issued = len(c.messages)
+	c.counts.Issued = c.messages.count
 	c.mu.Unlock()
 	for i := range batch {
 		batch[i] = Message{first + i, dueAt[i], payloads[i*c.size : (i+1)*c.size]}
@@ -151,7 +151,7 @@ func (c *Checker) issue(now time.Time, dueAt []time.Time) []Message {
 func (c *Checker) Stored(number int, id wire.ID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	m := &c.messages[number]
+	m := c.messages.at(number)
 	said, cameFirst := m.id, m.identified // by a delivery
 	m.id, m.identified, m.stored = id, true, true
 	c.counts.Sent++
@@ -165,7 +165,7 @@ func (c *Checker) Stored(number int, id wire.ID) {
 
 // identify compares a delivery's ID with the receipt's, or keeps it until there is one.
 func (c *Checker) identify(number int, id wire.ID) {
-	m, right := &c.messages[number], true
+	m, right := c.messages.at(number), true
 	switch {
 	case m.resent:
 		right = c.resends[number].admit(id)
@@ -184,14 +184,14 @@ func (c *Checker) identify(number int, id wire.ID) {
 func (c *Checker) ID(number int) wire.ID {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.messages[number].id
+	return c.messages.at(number).id
 }
 
 // Cancelled notes that a message must never arrive.
 func (c *Checker) Cancelled(number int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.messages[number].cancelled = true
+	c.messages.at(number).cancelled = true
 }
 
 // Receive notes a delivery on a subscription.
@@ -208,7 +208,7 @@ func (c *Checker) Receive(subscription int, d Delivery) {
 		}
 		return
 	}
-	m, a := c.messages[number], arrival{at: d.At.UnixMilli(), id: d.ID, entry: pack(d.Entry), number: int32(number)}
+	m, a := c.messages.at(number), arrival{at: d.At.UnixMilli(), id: d.ID, entry: pack(d.Entry), number: int32(number)}
 	if d.isCopy() {
 		a.copiedAt = d.CopiedAt.UnixMilli()
 	}
@@ -244,7 +244,7 @@ func count(n *int, when bool) {
 }
 
 func (c *Checker) recognise(payload []byte) (number int, ok bool) {
-	if c.size == 0 || len(payload) != c.size || binary.BigEndian.Uint64(payload) >= uint64(len(c.messages)) {
+	if c.size == 0 || len(payload) != c.size || binary.BigEndian.Uint64(payload) >= uint64(c.messages.count) {
 		return 0, false
 	}
 	number = int(binary.BigEndian.Uint64(payload))
@@ -267,7 +267,7 @@ func (c *Checker) Missing(from int, by time.Time) (due, later int) {
 	limit := by.UnixMilli()
 	for _, s := range c.subscriptions {
 		for number := from; number < len(s.first); number++ {
-			if m := &c.messages[number]; c.owes(s, number) {
+			if m := c.messages.at(number); c.owes(s, number) {
 				count(&due, m.dueAt <= limit)
 				count(&later, m.dueAt > limit)
 			}
@@ -279,7 +279,7 @@ func (c *Checker) Missing(from int, by time.Time) (due, later int) {
 // owes reports whether a subscription has yet to get the send that was answered.
 // An unanswered send of the same message does not stand in for it.
 func (c *Checker) owes(s *audience, number int) bool {
-	switch m := &c.messages[number]; {
+	switch m := c.messages.at(number); {
 	case !m.stored || m.cancelled:
 		return false
 	case m.resent:
@@ -303,7 +303,7 @@ type Lateness []time.Duration
 func (c *Checker) Lateness(skip int, keep func(Arrival) bool) (l Lateness) {
 	c.mu.Lock()
 	for _, a := range c.arrivals[skip:] {
-		if m := c.messages[a.number]; keep(Arrival{int(a.number), m.delayed, time.UnixMilli(m.dueAt), time.UnixMilli(a.at)}) {
+		if m := c.messages.at(int(a.number)); keep(Arrival{int(a.number), m.delayed, time.UnixMilli(m.dueAt), time.UnixMilli(a.at)}) {
 			l = append(l, time.Duration(a.at-m.dueAt)*time.Millisecond)
 		}
 	}
@@ -336,7 +336,7 @@ func (c *Checker) Repeats() (all []History) {
 	defer c.mu.Unlock()
 	index := map[[2]int]int{}
 	for _, r := range c.repeats {
-		m, key := c.messages[r.number], [2]int{int(r.number), r.subscription}
+		m, key := c.messages.at(int(r.number)), [2]int{int(r.number), r.subscription}
 		if _, seen := index[key]; !seen {
 			index[key] = len(all)
 			first := c.arrivals[c.subscriptions[r.subscription].first[r.number]-1]
@@ -361,8 +361,8 @@ func (c *Checker) Lost(by time.Time, most int) (all []History) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for subscription, s := range c.subscriptions {
-		for number, m := range c.messages {
-			if c.owes(s, number) && m.dueAt <= by.UnixMilli() && len(all) < most {
+		for number := range s.first {
+			if m := c.messages.at(number); c.owes(s, number) && m.dueAt <= by.UnixMilli() && len(all) < most {
 				all = append(all, History{number, subscription, time.UnixMilli(m.sentAt), time.UnixMilli(m.dueAt), nil})
 			}
 		}
@@ -380,7 +380,7 @@ func (c *Checker) issuedOn(subscription int) iter.Seq2[*Expected, []Delivery] {
 			}
 		}
 		for number, first := range c.subscriptions[subscription].first {
-			m := c.messages[number]
+			m := c.messages.at(number)
 			var deliveries []Delivery
 			if first > 0 {
 				deliveries = append([]Delivery{c.arrivals[first-1].delivery()}, again[number]...)

@@ -29,7 +29,7 @@ func (r *resend) admit(id wire.ID) bool {
 func (c *Checker) Resending(number int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if m := &c.messages[number]; !m.resent {
+	if m := c.messages.at(number); !m.resent {
 		m.resent = true
 		c.resends[number] = &resend{sends: 1, ids: map[wire.ID]bool{}, came: map[sighting]bool{}}
 		if m.identified { // the first send has come already

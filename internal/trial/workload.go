@@ -36,6 +36,8 @@ type Workload struct {
 	// Near is the share that is due in NearFrom to NearTo instead, and Undelayed
 	// the share that has no delay.
 	Near, Undelayed float64
+	// Until, if set, ends it early. It is asked after each batch.
+	Until func() bool
 }
 
 // Message is one message to send. Its DueAt is zero if it has no delay.
@@ -65,6 +67,9 @@ func (w Workload) Play(ctx context.Context, c *Checker, send func([]Message) err
 				return err
 			}
 			sent += n
+		}
+		if w.Until != nil && w.Until() {
+			return nil
 		}
 		var pause time.Duration
 		if w.Rate > 0 && n < mostAtOnce && sent < w.Count {
