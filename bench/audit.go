@@ -57,19 +57,23 @@ func (r *rig) audit(ctx context.Context, by time.Time) error {
 		r.note("Lost: message %d (%s) on %s, sent %s, due %s.", h.Number, r.id(h.Number), r.subscriptions[h.Subscription], clock(h.SentAt), clock(h.DueAt))
 	}
 	if unheld > 0 {
-		r.note("Lost: %d that are not yet due are held by neither tarry nor the broker.", unheld)
+		r.note("Lost: %d that are not yet due are no longer held.", unheld)
 	}
 
 	c := r.checker.Counts()
 	for f, n := range map[*figure]int{
 		figSent: c.Sent, figWaiting: later - unheld, figLost: lost + unheld, figEarly: c.Early, figDamaged: c.Damaged, figWrongID: c.WrongID,
 		figWrong:    lost + unheld + c.Early + c.Damaged + c.WrongID + c.Uncancelled,
-		figReceived: c.Received, figCopies: c.Copies, figRepeated: c.Repeated, figSecondEntry: c.Repeated - c.SameEntry,
+		figReceived: c.Received, figRepeated: c.Repeated,
 	} {
 		r.set(f, float64(n))
 	}
 	if r.subject.bothEnds { // where any repeat may be another entry
-		r.set(figSecondEntry, float64(c.Repeated))
+		c.SameEntry = 0
+	}
+	if r.peer == nil {
+		r.set(figCopies, float64(c.Copies))
+		r.set(figSecondEntry, float64(c.Repeated-c.SameEntry))
 	}
 	if c.Issued > c.Sent {
 		r.set(figUnconfirmed, float64(c.Issued-c.Sent))
@@ -88,6 +92,9 @@ func (r *rig) audit(ctx context.Context, by time.Time) error {
 
 // held counts the deliveries that tarry and the broker still owe.
 func (r *rig) held(ctx context.Context) (n int, _ error) {
+	if r.peer != nil {
+		return r.heldByPeer(ctx)
+	}
 	if t := r.tarry(); t != nil { // first, because messages move from tarry to the broker
 		status, err := t.Status(ctx)
 		if err != nil {

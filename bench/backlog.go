@@ -47,8 +47,12 @@ func (r *rig) backlog(ctx context.Context) error {
 	if err := r.sendLoad(ctx, r.load.workload()); err != nil {
 		return err
 	}
-	if _, err := r.settle(ctx); err != nil {
+	by, err := r.settle(ctx)
+	if err != nil {
 		return err
+	}
+	if r.peer != nil { // which has no holes, and no unload
+		return r.audit(ctx, by)
 	}
 	_, holes, err := r.cursors(ctx)
 	if err != nil {

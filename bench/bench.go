@@ -1,4 +1,5 @@
-// Package bench measures tarry beside the broker's own delay trackers.
+// Package bench measures tarry beside the broker's own delay trackers, and beside
+// its peers, asynq and NATS.
 //
 // Each run is one scenario against one subject, on a new broker or in a new
 // tenant, with tarry as a process of its own. Every message is checked. Runs are
@@ -162,6 +163,11 @@ func (o Options) plan() (jobs []job, _ error) {
 		against := s.against(asked, existing)
 		if len(against) == 0 && len(o.Scenarios) > 0 && len(unknown) == 0 {
 			problems = append(problems, fmt.Errorf("%s has no such subject here: use %s", s.name, subjectNames(s.against(subjects, existing))))
+		}
+		for _, subject := range against {
+			if isPeer(subject.name) {
+				problems = append(problems, checkPeer(subject.name), checkPeerLoad(load))
+			}
 		}
 		// Subjects take turns, so that a slow spell of the machine falls on all of them.
 		for range max(1, o.Runs) {

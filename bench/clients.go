@@ -55,6 +55,9 @@ type sender struct {
 
 // send plays a workload to the run's topic.
 func (r *rig) send(ctx context.Context, w trial.Workload) error {
+	if r.peer != nil {
+		return r.sendToPeer(ctx, w)
+	}
 	return (&sender{rig: r, to: r.partitions}).play(ctx, w)
 }
 
@@ -191,6 +194,9 @@ func (s *sender) writeOnce(ctx context.Context, partition int, batch []trial.Mes
 // consume attaches a consumer to each subscription of each partition, and keeps
 // them attached until stop is called or the run ends.
 func (r *rig) consume(ctx context.Context) (stop func(), _ error) {
+	if r.peer != nil {
+		return r.consumeFromPeer(ctx)
+	}
 	if r.subject.bothEnds {
 		return r.consumeVia(ctx, r.wayIn())
 	}

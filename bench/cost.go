@@ -19,6 +19,24 @@ func (r *rig) system() map[*figure]int {
 	if b := r.broker(); b != nil {
 		pids[figBrokerCPU] = b.PID()
 	}
+	if r.peer != nil {
+		pids[figServerCPU] = r.peer.server.pid()
+	}
+	if r.subject.name == asynq { // whose consumer is also what moves due tasks
+		pids[figWorkerCPU] = r.peer.receiver.pid()
+	}
+	return pids
+}
+
+// loadProcesses returns those that only produce and consume.
+func (r *rig) loadProcesses() []int {
+	pids := []int{os.Getpid()}
+	if r.peer != nil {
+		pids = append(pids, r.peer.sender.pid())
+	}
+	if r.subject.name == nats {
+		pids = append(pids, r.peer.receiver.pid())
+	}
 	return pids
 }
 
@@ -28,13 +46,19 @@ func (r *rig) seesSystem() bool { return !r.options.where().Existing() }
 // countCPU returns a function that adds to the figures the CPU used since this call.
 // It takes /proc, and no process may restart meanwhile.
 func (r *rig) countCPU() (stop func()) {
-	own, system := cpuSince(os.Getpid()), map[*figure]func() (float64, bool){}
+	var load []func() (float64, bool)
+	for _, pid := range r.loadProcesses() {
+		load = append(load, cpuSince(pid))
+	}
+	system := map[*figure]func() (float64, bool){}
 	for f, pid := range r.system() {
 		system[f] = cpuSince(pid)
 	}
 	return func() {
-		if seconds, ok := own(); ok {
-			r.add(figOwnCPU, seconds)
+		for _, used := range load {
+			if seconds, ok := used(); ok {
+				r.add(figOwnCPU, seconds)
+			}
 		}
 		for f, used := range system {
 			seconds, ok := used()

@@ -101,6 +101,8 @@ var (
 	figTarryCPU        = define("tarry_cpu_s", "tarry's CPU", "s")
 	figPerCPU          = define("messages_per_tarry_cpu_s", "Messages for each CPU-second of tarry", "")
 	figBrokerCPU       = define("broker_cpu_s", "Broker's CPU", "s")
+	figServerCPU       = define("server_cpu_s", "Redis's or NATS's CPU", "s")
+	figWorkerCPU       = define("worker_cpu_s", "asynq's worker's CPU", "s")
 	figSystemCPU       = define("system_cpu_s", "Whole system's CPU", "s")
 	figOwnCPU          = define("bench_cpu_s", "The benchmark's own CPU", "s")
 	figWall            = define("wall_s", "The run took", "s")

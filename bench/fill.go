@@ -21,6 +21,9 @@ const (
 // No consumer is attached, so the broker indexes none.
 func (r *rig) fill(ctx context.Context, w trial.Workload) error {
 	r.enter("filling")
+	if r.peer != nil {
+		return r.sendLoad(ctx, w)
+	}
 	checked, ahead := 0, tapAhead
 	if r.subject.gateway {
 		ahead = inboxAhead

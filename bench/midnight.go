@@ -102,7 +102,7 @@ func (r *rig) midnight(ctx context.Context) error {
 
 // otherTopic returns a rig that can send to and consume a topic that has no delays.
 func (r *rig) otherTopic(ctx context.Context) (*rig, error) {
-	other := &rig{job: r.job, options: r.options, site: r.site, gateways: r.gateways}
+	other := &rig{job: r.job, options: r.options, site: r.site, peer: r.peer, gateways: r.gateways}
 	other.load.Partitions, other.load.Subscriptions = 1, 1
 	return other, other.createTopic(ctx, "other")
 }

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -35,6 +36,7 @@ type result struct {
 	Machine        string            `json:"machine"`
 	Tarry          string            `json:"tarry"`
 	Pulsar         string            `json:"pulsar"`
+	Server         string            `json:"server,omitempty"` // of a peer
 	BrokerSettings map[string]string `json:"broker_settings,omitempty"`
 	TarryArgs      []string          `json:"tarry_args,omitempty"`
 
@@ -75,7 +77,7 @@ func (s series) setting() string {
 		text += fmt.Sprintf(" but %s%% in seconds", number(100*l.Near))
 	}
 	text += fmt.Sprintf("; partitions %d, subscriptions %d, seed %s", l.Partitions, l.Subscriptions, strings.Trim(fmt.Sprint(s.Seeds), "[]"))
-	text += "; Pulsar " + r.Pulsar
+	text += "; " + cmp.Or(r.Server, "Pulsar "+r.Pulsar)
 	for _, key := range slices.Sorted(maps.Keys(r.BrokerSettings)) {
 		text += " " + key + "=" + r.BrokerSettings[key]
 	}

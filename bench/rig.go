@@ -35,7 +35,9 @@ const (
 type rig struct {
 	job
 	options Options
+	// It has either a site or a peer.
 	site    *trial.Site
+	peer    *peer
 	checker *trial.Checker
 
 	topic         string
@@ -70,6 +72,9 @@ func perform(ctx context.Context, o Options, j job) result {
 }
 
 func (r *rig) perform(ctx context.Context) (err error) {
+	if isPeer(r.subject.name) {
+		return r.performOnPeer(ctx)
+	}
 	broker := localbroker.Options{
 		Version: r.options.PulsarVersion, HeapMiB: cmp.Or(r.options.BrokerHeapMiB, defaultHeapMiB),
 		Progress: r.options.Progress, Settings: map[string]string{}, Quick: r.scenario.quick,
@@ -127,15 +132,29 @@ func (r *rig) createTopic(ctx context.Context, name string) (err error) {
 		r.subscriptions = append(r.subscriptions, "bench-"+strconv.Itoa(i))
 	}
 	r.checker = trial.NewChecker(r.load.Subscriptions, r.load.Payload, r.now)
+	if r.peer != nil { // whose driver makes a queue at its first use
+		r.topic, r.partitions = name, []string{name}
+		return nil
+	}
 	r.topic, err = r.site.Scratch.CreateTopic(ctx, name, r.load.Partitions, r.subscriptions)
 	r.partitions = wire.PartitionNames(r.topic, r.load.Partitions)
 	return err
 }
 
 // broker returns the broker that the run started, or nil.
-func (r *rig) broker() *localbroker.Broker { return r.site.Broker }
+func (r *rig) broker() *localbroker.Broker {
+	if r.peer != nil {
+		return nil
+	}
+	return r.site.Broker
+}
 
-func (r *rig) now() time.Time { return r.site.Cluster.Now() }
+func (r *rig) now() time.Time {
+	if r.peer != nil {
+		return time.Now()
+	}
+	return r.site.Cluster.Now()
+}
 
 func (r *rig) sleepUntil(ctx context.Context, at time.Time) error {
 	return loop.Sleep(ctx, at.Sub(r.now()))
@@ -292,6 +311,9 @@ func (r *rig) cursors(ctx context.Context) (backlog, holes int, _ error) {
 
 // rest waits until all that has arrived is acknowledged, and tarry has filed and claimed its part.
 func (r *rig) rest(ctx context.Context, every time.Duration) error {
+	if r.peer != nil { // which has nothing to file or claim
+		return nil
+	}
 	if err := r.awaitFiled(ctx); err != nil {
 		return err
 	}

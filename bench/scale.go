@@ -72,8 +72,11 @@ func (r *rig) scale(ctx context.Context) error {
 
 var anyNumberWaiting = []string{"--max-waiting", "0"}
 
-// upset lists, and then kills tarry in each of three ways.
+// upset lists, and then kills tarry in each of three ways. A peer has only the first.
 func (r *rig) upset(ctx context.Context, s stage, known *witnesses) error {
+	if r.peer != nil {
+		return r.resumePeer(ctx, s.resumeKept)
+	}
 	if err := r.timeList(ctx, s.list); err != nil {
 		return err
 	}

@@ -45,6 +45,8 @@ var subjects = []subject{
 		tarry: true, gateway: true, bothEnds: true, own: true, takes: 30_000, args: []string{"--intake", "gateway", "--batch-copies", "100"},
 		settings: map[string]string{"acknowledgmentAtBatchIndexLevelEnabled": "true"},
 	},
+	{name: asynq, summary: "asynq on Redis, in place of Pulsar; needs redis-server, Go and a checkout", own: true, takes: 15_000},
+	{name: nats, summary: "NATS JetStream's message schedules, in place of Pulsar; needs Go and a checkout", own: true, takes: 20_000},
 }
 
 const (
@@ -74,6 +76,8 @@ type scenario struct {
 	usual []string
 	// needsTap and needsGateway restrict it to the subjects with that way in.
 	needsTap, needsGateway bool
+	// peers is set if it can take them too, when they are named.
+	peers bool
 	// direct is set if it needs consumers that are on the broker.
 	direct   bool
 	settings map[string]string // of the broker
@@ -92,6 +96,9 @@ func (s *scenario) against(asked []subject, existing bool) (all []subject) {
 	for _, one := range subjects {
 		usual := slices.Contains(s.usual, one.name)
 		possible := usual || one.tarry || one.name != "bare" && slices.Contains(s.usual, "stock")
+		if isPeer(one.name) {
+			possible = s.peers
+		}
 		if s.needsTap && one.gateway || s.needsGateway && !one.gateway || s.direct && one.bothEnds {
 			continue
 		}
@@ -142,7 +149,7 @@ var (
 var scenarios = []*scenario{{
 	name: "backlog", summary: "A backlog with part due in seconds and the rest within ten days, then an unload",
 	load:  usualLoad(func(l *Load) { l.Near = 0.2 }),
-	usual: sideBySide, check: staysWaiting, run: (*rig).backlog, targets: backlogTargets,
+	usual: sideBySide, peers: true, check: staysWaiting, run: (*rig).backlog, targets: backlogTargets,
 }, {
 	name: "backlog-capped", summary: "The same, on a broker that saves at most 10,000 holes, as Pulsar 4.0 does",
 	load:     usualLoad(func(l *Load) { l.Count, l.Near = 300_000, 0.2 }),
@@ -165,11 +172,11 @@ var scenarios = []*scenario{{
 }, {
 	name: midnight, summary: "A backlog that falls due within one second, with undelayed probes on its topic and on another",
 	load:  usualLoad(func(l *Load) { l.MinDelay, l.MaxDelay = 0, 0 }),
-	usual: slices.Concat(sideBySide, batchedAlone), check: checkMidnight, run: (*rig).midnight, targets: midnightTargets,
+	usual: slices.Concat(sideBySide, batchedAlone), peers: true, check: checkMidnight, run: (*rig).midnight, targets: midnightTargets,
 }, {
 	name: "scale", summary: "Memory, list, restarts and a takeover, at a tenth of the backlog and at all of it",
 	load:  usualLoad(func(l *Load) { l.Count = 10_000_000 }),
-	usual: tarryAlone, check: allStayWaiting, run: (*rig).scale, targets: scaleTargets,
+	usual: tarryAlone, peers: true, check: allStayWaiting, run: (*rig).scale, targets: scaleTargets,
 }, {
 	name: "cascade", summary: "How fast an overdue bucket moves down a level",
 	load:  usualLoad(func(l *Load) { l.Count = 500_000 }),

@@ -67,11 +67,13 @@ func (r *rig) setPeak(f *figure, c curve, since float64) {
 
 // watch samples the curves until ctx ends. What cannot be read just now leaves a gap.
 func (r *rig) watch(ctx context.Context) {
-	r.every(ctx, sampleEvery, func() {
-		if _, holes, err := r.cursors(ctx); err == nil {
-			r.plot(curveHoles, float64(holes))
-		}
-	})
+	if r.peer == nil {
+		r.every(ctx, sampleEvery, func() {
+			if _, holes, err := r.cursors(ctx); err == nil {
+				r.plot(curveHoles, float64(holes))
+			}
+		})
+	}
 	seen := 0
 	r.every(ctx, sampleEvery, func() {
 		late := r.checker.Lateness(seen, func(a trial.Arrival) bool { seen++; return a.Delayed })
