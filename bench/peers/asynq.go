@@ -13,7 +13,7 @@ const (
 	// asynq sends one task a round trip.
 	asynqSenders = 128
 	// Each of its servers fetches one task a round trip too, so the worker has several.
-	asynqServers = 8
+	asynqServers = 32
 	asynqWorkers = 16 // of each server
 	// asynqPoll is how often each looks for tasks, where the defaults are 1 s and 5 s.
 	asynqPoll = 100 * time.Millisecond
@@ -23,7 +23,9 @@ const (
 
 type asynqQueue struct {
 	name  string
-	redis *redis.Client
+	conns *redis.Client
+	// redis joins the commands of concurrent callers into pipelines.
+	redis *redis.AutoPipeliner
 }
 
 func openAsynq(ctx context.Context, server, name string) (queue, error) {
@@ -33,10 +35,15 @@ func openAsynq(ctx context.Context, server, name string) (queue, error) {
 		client.Close()
 		return nil, err
 	}
-	return &asynqQueue{name: name, redis: client}, nil
+	pipelined, err := client.AutoPipeline()
+	if err != nil {
+		client.Close()
+		return nil, err
+	}
+	return &asynqQueue{name: name, conns: client, redis: pipelined}, nil
 }
 
-func (q *asynqQueue) close() { q.redis.Close() }
+func (q *asynqQueue) close() { q.conns.Close() }
 
 func (q *asynqQueue) send(ctx context.Context, batch []message) error {
 	client := asynq.NewClientFromRedisClient(q.redis)

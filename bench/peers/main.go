@@ -36,12 +36,11 @@ type opener func(ctx context.Context, server, name string) (queue, error)
 var openers = map[string]opener{"asynq": openAsynq, "nats": openNATS}
 
 func main() {
-	if err := run(os.Args[1:]); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	fmt.Fprintln(os.Stderr, run(os.Args[1:]))
+	os.Exit(1)
 }
 
+// run serves until it fails.
 func run(args []string) error {
 	if len(args) != 3 || openers[args[0]] == nil {
 		return errors.New("usage: peers asynq|nats SERVER_ADDRESS LISTEN_ADDRESS")
