@@ -194,6 +194,12 @@ func TestTinyRunsOnTheirOwnBrokers(t *testing.T) {
 	require.Positive(t, heap["idle_heap_mib"])
 	require.Positive(t, heap["live_heap_mib"])
 
+	batched := tiny(t, Options{Scenarios: []string{midnight}, Subjects: batchedAlone, Executable: executable, Adjust: func(l *Load) {
+		l.Count = 3000
+	}})["midnight-tarry-batched"]
+	require.Equal(t, batched["sent"], batched["received"])
+	require.Equal(t, batched["taken"], batched["copies"], "each under its made-up ID")
+
 	runs := tiny(t, Options{Scenarios: []string{"chaos"}, Executable: executable, Adjust: func(l *Load) {
 		l.Count, l.Rate, l.Faults, l.MaxDelay = 6000, 150, len(faultKinds), 20*time.Second
 	}})

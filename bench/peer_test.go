@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"tarry/internal/brokertest"
 )
 
 func TestTinyRunsOfPeers(t *testing.T) {
@@ -30,6 +32,7 @@ func TestTinyRunsOfPeers(t *testing.T) {
 			return f
 		}
 		t.Run("backlog-"+name, func(t *testing.T) {
+			brokertest.Slow(t)
 			require.InDelta(t, 800, run(t, "backlog")["waiting"], 50)
 		})
 		t.Run("midnight-"+name, func(t *testing.T) {
@@ -39,6 +42,7 @@ func TestTinyRunsOfPeers(t *testing.T) {
 			require.Contains(t, f, "other_probe_p99_ms")
 		})
 		t.Run("scale-"+name, func(t *testing.T) {
+			brokertest.Slow(t)
 			f := run(t, "scale")
 			require.Equal(t, 1000.0, f["waiting"])
 			require.Positive(t, f["kept_resume_all_s"])
