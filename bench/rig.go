@@ -35,7 +35,9 @@ const (
 type rig struct {
 	job
 	options Options
+	// It has either a site or a peer.
 	site    *trial.Site
+	peer    *peer
 	checker *trial.Checker
 
 	topic         string
@@ -70,6 +72,9 @@ func perform(ctx context.Context, o Options, j job) result {
 }
 
 func (r *rig) perform(ctx context.Context) (err error) {
+	if isPeer(r.subject.name) {
+		return r.performOnPeer(ctx)
+	}
 	broker := localbroker.Options{
 		Version: r.options.PulsarVersion, HeapMiB: cmp.Or(r.options.BrokerHeapMiB, defaultHeapMiB),
 		Progress: r.options.Progress, Settings: map[string]string{}, Quick: r.scenario.quick,
@@ -108,15 +113,9 @@ func (r *rig) perform(ctx context.Context) (err error) {
 		r.result.Pulsar = "existing cluster"
 	}
 
-	for i := range r.load.Subscriptions {
-		r.subscriptions = append(r.subscriptions, "bench-"+strconv.Itoa(i))
-	}
-	r.topic, err = r.site.Scratch.CreateTopic(ctx, "load", r.load.Partitions, r.subscriptions)
-	if err != nil {
+	if err := r.createTopic(ctx, "load"); err != nil {
 		return err
 	}
-	r.partitions = wire.PartitionNames(r.topic, r.load.Partitions)
-	r.checker = trial.NewChecker(r.load.Subscriptions, r.load.Payload, r.now)
 	if r.subject.gateway {
 		r.checker.Tolerance = 0 // copies are written at their due time
 	}
@@ -127,7 +126,35 @@ func (r *rig) perform(ctx context.Context) (err error) {
 	return r.inquire(ctx, r.auditedTo)
 }
 
-func (r *rig) now() time.Time { return r.site.Cluster.Now() }
+// createTopic makes the topic, its subscriptions and its checker.
+func (r *rig) createTopic(ctx context.Context, name string) (err error) {
+	for i := range r.load.Subscriptions {
+		r.subscriptions = append(r.subscriptions, "bench-"+strconv.Itoa(i))
+	}
+	r.checker = trial.NewChecker(r.load.Subscriptions, r.load.Payload, r.now)
+	if r.peer != nil { // whose driver makes a queue at its first use
+		r.topic, r.partitions = name, []string{name}
+		return nil
+	}
+	r.topic, err = r.site.Scratch.CreateTopic(ctx, name, r.load.Partitions, r.subscriptions)
+	r.partitions = wire.PartitionNames(r.topic, r.load.Partitions)
+	return err
+}
+
+// broker returns the broker that the run started, or nil.
+func (r *rig) broker() *localbroker.Broker {
+	if r.peer != nil {
+		return nil
+	}
+	return r.site.Broker
+}
+
+func (r *rig) now() time.Time {
+	if r.peer != nil {
+		return time.Now()
+	}
+	return r.site.Cluster.Now()
+}
 
 func (r *rig) sleepUntil(ctx context.Context, at time.Time) error {
 	return loop.Sleep(ctx, at.Sub(r.now()))
@@ -152,6 +179,12 @@ func (r *rig) set(f *figure, n float64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.result.Figures[f.key] = n
+}
+
+func (r *rig) add(f *figure, n float64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.result.Figures[f.key] += n
 }
 
 func (r *rig) note(format string, args ...any) {
@@ -201,20 +234,31 @@ func (r *rig) tarry() *trial.Sidecar {
 	return r.sidecars[0]
 }
 
+func (r *rig) instances() []*trial.Sidecar {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.sidecars)
+}
+
 // startTarry returns once tarry is ready, and at once if the subject has no tarry.
 func (r *rig) startTarry(ctx context.Context, args ...string) error {
 	if !r.subject.tarry {
 		return nil
 	}
 	s, err := r.newSidecar(args...)
-	if err == nil {
-		err = s.Start()
-	}
 	if err != nil {
 		return err
 	}
 	if r.options.Profile {
-		r.workers.Go(func() { r.profile(ctx, s) })
+		r.workers.Go(func() { r.profile(ctx) })
+	}
+	return r.launch(ctx, s)
+}
+
+// launch starts an instance, and returns once it is ready.
+func (r *rig) launch(ctx context.Context, s *trial.Sidecar) error {
+	if err := s.Start(); err != nil {
+		return err
 	}
 	return r.awaitReady(ctx, s)
 }
@@ -267,6 +311,9 @@ func (r *rig) cursors(ctx context.Context) (backlog, holes int, _ error) {
 
 // rest waits until all that has arrived is acknowledged, and tarry has filed and claimed its part.
 func (r *rig) rest(ctx context.Context, every time.Duration) error {
+	if r.peer != nil { // which has nothing to file or claim
+		return nil
+	}
 	if err := r.awaitFiled(ctx); err != nil {
 		return err
 	}
