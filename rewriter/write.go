@@ -207,7 +207,7 @@ func countsOf(items []*item) (c partition.Counts) {
 
 // entry is the look-up of an item that is over.
 func (it *item) entry() store.Entry {
-	e := store.Entry{Key: it.Key, Status: it.status, Over: true, Metadata: it.Metadata, CopyID: it.copy.id}
+	e := store.Entry{Key: it.Key, Status: it.status, Over: true, Metadata: it.Metadata, CopyID: it.copy.id, CopyItem: it.copy.item}
 	if it.copy.partition != it.Topic {
 		e.CopyTopic = it.copy.partition
 	}

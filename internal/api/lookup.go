@@ -65,7 +65,7 @@ func messageOf(partition string, found control.Message, withPayload bool) Messag
 		m.Payload = found.Payload
 	}
 	if found.CopyID != nil {
-		m.CopyID = idOn(cmp.Or(found.CopyPartition, partition), control.Ref{ID: *found.CopyID, Batch: -1})
+		m.CopyID = idOn(cmp.Or(found.CopyPartition, partition), control.Ref{ID: *found.CopyID, Batch: found.CopyBatch})
 	}
 	return m
 }

@@ -22,6 +22,7 @@ type model struct {
 	owner *sim.Instance
 	sent  []*sim.Message
 	keys  map[*sim.Message]string
+	dirs  [2]string // the owner has the first
 }
 
 func (m *model) waiting(wanted func(*sim.Message) bool) []*sim.Message {
@@ -134,10 +135,13 @@ func (m *model) purge() {
 	}
 }
 
-// takeOver hands the shard to an instance with another lead.
+// takeOver hands the shard to an instance with another lead, and with the data
+// directory that the owner before last has left. It may have warmed up.
 func (m *model) takeOver() {
 	last := m.owner
-	m.owner = m.Start("--lead", fmt.Sprint(2+m.Rand.IntN(15), "s"))
+	m.dirs[0], m.dirs[1] = m.dirs[1], m.dirs[0]
+	m.owner = m.Start("--lead", fmt.Sprint(2+m.Rand.IntN(15), "s"), "--data-dir", m.dirs[0])
+	time.Sleep(time.Duration(m.Rand.IntN(2000)) * time.Millisecond)
 	if m.Rand.IntN(2) == 0 {
 		last.Kill()
 	} else {
@@ -149,7 +153,8 @@ func (m *model) takeOver() {
 func TestEveryAnswerIsTheModels(t *testing.T) {
 	for seed := range uint64(6) {
 		sim.Run(t, sim.Options{Seed: seed, Args: []string{"--levels", "8s,32s,128s"}}, func(w *sim.World) {
-			m := &model{World: w, owner: w.Start(), keys: map[*sim.Message]string{}}
+			dirs := [2]string{w.T.TempDir(), w.T.TempDir()}
+			m := &model{World: w, owner: w.Start("--data-dir", dirs[0]), keys: map[*sim.Message]string{}, dirs: dirs}
 			send := func() { m.send(m.key()) }
 			steps := []func(){send, send, send, send, send, m.cancelByID, m.cancelByKey, m.interruptedCancel, m.reschedule, m.reschedule, m.get, m.list, m.purge}
 			send()

@@ -100,7 +100,7 @@ func (s *Shard) describe(p *partition.Partition, e store.Entry) Message {
 	case store.Rewritten:
 		m.CopyPartition = cmp.Or(e.CopyTopic, p.Name)
 		if wire.IsPersistent(m.CopyPartition) {
-			m.CopyID = &e.CopyID
+			m.CopyID, m.CopyBatch = &e.CopyID, int(e.CopyItem)-1
 		}
 	}
 	return m

@@ -110,6 +110,7 @@ type Message struct {
 	// Once rewritten: the partition that the copy is on, and its ID there.
 	CopyPartition string
 	CopyID        *wire.ID
+	CopyBatch     int // its index in a batch of copies, or -1
 }
 
 // Page is part of a listing.

@@ -2,12 +2,14 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 
+	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/table"
 )
 
@@ -40,27 +42,43 @@ func (s *Store) openChecked(ctx context.Context) (_ *database, err error) {
 	}()
 	dir := s.path(lookupsDatabase)
 	files, err := os.ReadDir(dir)
-	if err != nil && !errors.Is(err, os.ErrNotExist) {
+	if errors.Is(err, os.ErrNotExist) {
+		return s.openEmpty(lookupsDatabase)
+	}
+	for _, file := range files {
+		if file.Name() == damagedFile {
+			err = errors.Join(err, errDamagedRow)
+		} else if filepath.Ext(file.Name()) == ".mem" {
+			err = errors.Join(err, os.Remove(filepath.Join(dir, file.Name())))
+		}
+	}
+	if err == nil {
+		err = checkTables(ctx, dir)
+	}
+	if err != nil {
 		return nil, err
 	}
+	return s.openDatabase(lookupsDatabase)
+}
+
+// checkTables checks those that the manifest names. A crash can leave others half made.
+func checkTables(ctx context.Context, dir string) error {
+	file, err := os.Open(filepath.Join(dir, badger.ManifestFilename))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	manifest, _, err := badger.ReplayManifestFile(file, format, badger.Options{})
+	if err != nil {
+		return err
+	}
 	var buffer bytes.Buffer
-	for _, file := range files {
-		path := filepath.Join(dir, file.Name())
-		switch {
-		case ctx.Err() != nil:
-			err = ctx.Err()
-		case file.Name() == damagedFile:
-			err = errDamagedRow
-		case filepath.Ext(path) == ".mem":
-			err = os.Remove(path)
-		case filepath.Ext(path) == ".sst":
-			err = checkTable(path, &buffer)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", file.Name(), err)
+	for number := range manifest.Tables {
+		if err := cmp.Or(ctx.Err(), checkTable(table.NewFilename(number, dir), &buffer)); err != nil {
+			return fmt.Errorf("table %d: %w", number, err)
 		}
 	}
-	return s.openDatabase(lookupsDatabase)
+	return nil
 }
 
 // checkTable reads a table into a buffer, and verifies every checksum.

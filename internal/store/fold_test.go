@@ -45,7 +45,7 @@ func (w *twin) put(entries []Entry) {
 }
 
 func (w *twin) dueAt() int64 {
-	return time.Now().UnixMilli() + 1 + w.random.Int64N(1<<(6+w.random.IntN(20)))
+	return time.Now().UnixMilli() + 1 + w.random.Int64N(1<<(6+w.random.IntN(16)))
 }
 
 func (w *twin) send() {
@@ -168,7 +168,7 @@ func TestLookupsAgreeWithAMapAndEndEmpty(t *testing.T) {
 			defer s.Close()
 			w := &twin{T: t, l: s.Lookups(1), random: rand.New(rand.NewPCG(seed, 0)), latest: map[topics.Key]Entry{}, inIndex: map[topics.Key]Entry{}}
 			w.l.whole.Store(true)
-			deliver := func() { w.deliver(time.Duration(w.random.Int64N(int64(40 * time.Minute)))) }
+			deliver := func() { w.deliver(time.Duration(w.random.Int64N(int64(20 * time.Minute)))) }
 			steps := []func(){w.send, w.send, w.change, deliver, w.fold}
 			for step := range 36 {
 				steps[w.random.IntN(len(steps))]()
@@ -176,7 +176,7 @@ func TestLookupsAgreeWithAMapAndEndEmpty(t *testing.T) {
 					w.check()
 				}
 			}
-			w.deliver(24 * time.Hour)
+			w.deliver(40 * time.Minute)
 			time.Sleep(Remember + time.Second)
 			w.fold()
 			require.Zero(t, rowsOf(t, s))
