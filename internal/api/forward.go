@@ -90,6 +90,10 @@ func some[T any](atOnce int, partitions []string, do func(partition string) (T, 
 	var g errgroup.Group
 	g.SetLimit(atOnce)
 	for i, partition := range partitions {
+		if len(partitions) == 1 { // which spares a goroutine the growing of its stack
+			answers[i], errs[i] = do(partition)
+			break
+		}
 		g.Go(func() error {
 			answers[i], errs[i] = do(partition)
 			return nil

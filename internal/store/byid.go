@@ -42,38 +42,47 @@ func (g group) at(place byte) (_ wire.ID, item uint32) {
 	return g.id, (g.items-1)<<8 | uint32(place)
 }
 
-// putByID adds entries to a batch, in as few rows as it can.
-func putByID(b *batch, prefix []byte, entries []Entry) {
-	sorted := make([]*Entry, len(entries))
-	for i := range entries {
-		sorted[i] = &entries[i]
-	}
-	slices.SortFunc(sorted, func(a, b *Entry) int {
-		if a.ID == b.ID {
-			return cmp.Compare(a.Item, b.Item)
-		}
-		return a.ID.Compare(b.ID)
-	})
+// encoded is an entry, ready for a row.
+type encoded struct {
+	group
+	place byte
+	bytes []byte
+}
+
+// encode appends entries to others, and returns how many bytes that took.
+func encode(to []encoded, entries []Entry) (_ []encoded, size int) {
 	var memory arena
-	var key, value, encoded []byte
-	for len(sorted) > 0 {
-		g, first := groupOf(sorted[0].ID, sorted[0].Item)
-		last := first
-		for value = value[:0]; len(sorted) > 0; sorted = sorted[1:] {
-			own, place := groupOf(sorted[0].ID, sorted[0].Item)
-			if own != g {
-				break
+	var scratch []byte
+	to = slices.Grow(to, len(entries))
+	for i := range entries {
+		g, place := groupOf(entries[i].ID, entries[i].Item)
+		scratch = entries[i].appendTo(scratch[:0])
+		to, size = append(to, encoded{g, place, memory.keep(scratch)}), size+len(scratch)
+	}
+	return to, size
+}
+
+// putByID adds entries to a batch, in as few rows as it can.
+func putByID(b *batch, prefix []byte, entries []encoded) {
+	groups := map[group][]*encoded{}
+	for i := range entries {
+		groups[entries[i].group] = append(groups[entries[i].group], &entries[i])
+	}
+	var memory arena
+	var key, value []byte
+	for g, all := range groups {
+		slices.SortFunc(all, func(a, b *encoded) int { return cmp.Compare(a.place, b.place) })
+		for len(all) > 0 {
+			first, last := all[0].place, all[0].place
+			for value = value[:0]; len(all) > 0 && (len(value) == 0 || len(value)+len(all[0].bytes) <= idRowBytes); all = all[1:] {
+				last = all[0].place
+				value = appendText(appendNumbers(value, int64(int8(last))), all[0].bytes)
 			}
-			encoded = sorted[0].appendTo(encoded[:0])
-			if len(value) > 0 && len(value)+len(encoded) > idRowBytes {
-				break
-			}
-			value, last = appendText(appendNumbers(value, int64(int8(place))), encoded), place
+			serial := b.db.serial()
+			key = append(appendID(append(key[:0], prefix...), g.id, g.items), last, first)
+			key = binary.BigEndian.AppendUint64(key, serial)
+			b.set(memory.keep(key), memory.keep(value), serial)
 		}
-		serial := b.db.serial()
-		key = append(appendID(append(key[:0], prefix...), g.id, g.items), last, first)
-		key = binary.BigEndian.AppendUint64(key, serial)
-		b.set(memory.keep(key), memory.keep(value), serial)
 	}
 }
 
@@ -121,6 +130,19 @@ func (l *latest) see(e Entry, serial uint64) {
 
 // Get returns a message's entry, whose Status is 0 if there is none.
 func (l *Lookups) Get(partition string, id wire.ID, item uint32) (Entry, error) {
+	gatheredTo := l.gathered.latestDue()
+	e, err := l.stored(partition, id, item)
+	if err != nil || gatheredTo == 0 || e.DueAt > gatheredTo {
+		return e, err
+	}
+	if err := l.flush(); err != nil {
+		return Entry{}, err
+	}
+	return l.stored(partition, id, item)
+}
+
+// stored is Get, but for what has been gathered.
+func (l *Lookups) stored(partition string, id wire.ID, item uint32) (Entry, error) {
 	g, place := groupOf(id, item)
 	prefix := appendID(l.prefix(partition, kindByID), g.id, g.items)
 	var found latest

@@ -53,6 +53,9 @@ func (l *Lookups) Tidy(ctx context.Context, x *topics.Index) error {
 
 // fold takes the floors after its serial, so that they cover every row that it reads.
 func (l *Lookups) fold(ctx context.Context, floors func() (map[string]int64, int64, error)) error {
+	if err := l.flush(); err != nil {
+		return err
+	}
 	serial := l.settle()
 	byName, released, err := floors()
 	if err != nil {
@@ -176,7 +179,8 @@ func (l *Lookups) apply(s *step) error {
 	// In two writes, so that no crash keeps the second without the first.
 	err := l.db().write(func(b *batch) {
 		for prefix, entries := range s.kept {
-			putByID(b, []byte(prefix), entries)
+			all, _ := encode(nil, entries)
+			putByID(b, []byte(prefix), all)
 		}
 	})
 	if err != nil {

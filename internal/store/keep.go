@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"sync"
@@ -148,7 +149,7 @@ func (l *Lookups) Keep(ctx context.Context, x *topics.Index) error {
 		if err := loop.Sleep(ctx, saveEvery); err != nil {
 			return err
 		}
-		if err := l.advance(x); err != nil {
+		if err := cmp.Or(l.flush(), l.advance(x)); err != nil {
 			return err
 		}
 		if err := l.Tidy(ctx, x); err != nil {

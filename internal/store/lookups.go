@@ -3,6 +3,7 @@ package store
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -43,6 +44,9 @@ type Lookups struct {
 	// whole is set while every message in the index has its entry.
 	whole  atomic.Bool
 	failed atomic.Bool // a write has
+
+	gathered gathered
+	flushing sync.Mutex
 
 	mu      sync.Mutex
 	filings *sync.WaitGroup
@@ -85,6 +89,7 @@ func (s *Store) lookupsOf(lineage uint64) *Lookups {
 
 // Release lets the look-ups be dropped, unless they are soon used again.
 func (l *Lookups) Release() {
+	_ = l.flush() // a failure has been noted, and costs only the memory of what is over
 	l.whole.Store(false)
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()
@@ -122,7 +127,6 @@ func (l *Lookups) Put(partition string, n int, entry func(i int) Entry) error {
 			continue
 		}
 		if err := l.put(partition, entries, now); err != nil {
-			l.failed.Store(true)
 			return err
 		}
 		entries = entries[:0]
@@ -131,13 +135,31 @@ func (l *Lookups) Put(partition string, n int, entry func(i int) Entry) error {
 }
 
 func (l *Lookups) put(partition string, entries []Entry, now time.Time) error {
-	l.tidying.RLock()
-	defer l.tidying.RUnlock()
-	return l.db().write(func(b *batch) {
-		putByID(b, l.prefix(partition, kindByID), entries)
+	byID := l.prefix(partition, kindByID)
+	over := !slices.ContainsFunc(entries, func(e Entry) bool { return !e.Over })
+	full := over && l.gathered.add(byID, entries)
+	err := l.write(func(b *batch) {
+		if !over {
+			all, _ := encode(nil, entries)
+			putByID(b, byID, all)
+		}
 		putByKey(b, l.prefix(partition, kindByKey), entries, l.whole.Load())
 		putByDue(b, l.prefix(partition, kindByDue), entries, now)
 	})
+	if err != nil || !full {
+		return err
+	}
+	return l.flush()
+}
+
+func (l *Lookups) write(fill func(*batch)) error {
+	l.tidying.RLock()
+	defer l.tidying.RUnlock()
+	err := l.db().write(fill)
+	if err != nil {
+		l.failed.Store(true)
+	}
+	return err
 }
 
 // Filed records that records or tombstones have been filed.
