@@ -32,6 +32,8 @@ func TestUploadsThatStallShutOutOnlyLargeRequests(t *testing.T) {
 		stalled.Go(func() { post(body) })
 		_, err := upload.Write(make([]byte, MaxBody))
 		require.NoError(t, err)
+		_, err = upload.Write(nil) // which waits for the next read, and so for the last to have taken its room
+		require.NoError(t, err)
 		uploads = append(uploads, upload)
 	}
 	refused := cancel(1 << 20)
