@@ -2,6 +2,7 @@ package bench
 
 import (
 	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -62,9 +63,15 @@ func tiny(t *testing.T, o Options) map[string]map[string]float64 {
 	o.Dir, o.PulsarVersion = t.TempDir(), brokertest.Version()
 	var out strings.Builder
 	o.Out = &out
-	require.NoError(t, Run(t.Context(), o), "%s", &out)
+	err := Run(t.Context(), o)
 	var all report
-	require.NoError(t, all.read(filepath.Join(o.Dir, resultsFile)))
+	require.NoError(t, all.read(filepath.Join(o.Dir, resultsFile)), "%v", err)
+	for _, r := range all.Runs {
+		for _, f := range r.Faults {
+			fmt.Fprintf(&out, "%s: %s of %s, %s to %s\n", r.Subject, f.Kind, f.Target, clock(f.StartAt), clock(f.EndAt))
+		}
+	}
+	require.NoError(t, err, "%s", &out)
 	require.FileExists(t, filepath.Join(o.Dir, pageFile))
 	figures := map[string]map[string]float64{}
 	for _, r := range all.Runs {

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"tarry/internal/inbox"
 	"tarry/internal/trial"
 )
 
@@ -19,7 +20,11 @@ type failedSend struct {
 // brokenBy reports whether a fault struck the send's own way while it was unanswered.
 func (s *failedSend) brokenBy(f fault) bool {
 	// A gateway learns of a broken way to the inbox only after the fault.
-	if !f.touches(s.sentAt.Add(-slack), s.failedAt) {
+	from := s.sentAt
+	if triedAt := s.failedAt.Add(-inbox.OpenFor); triedAt.Before(from) && (f.Kind == faultBroker || f.Kind == faultUnloadIndex) {
+		from = triedAt // the send may have joined a try to open the inbox, which then ran out
+	}
+	if !f.touches(from.Add(-slack), s.failedAt) {
 		return false
 	}
 	switch f.Kind {

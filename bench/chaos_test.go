@@ -78,17 +78,19 @@ func TestANewIDNeedsASendThatAFaultBroke(t *testing.T) {
 		fault   fault
 		want    *figure
 	}{
-		"its gateway was killed":       {copies(1, 2), once, struck(faultKill, loneGateway, 10), figResent},
-		"the inbox was unloaded":       {copies(1, 2), once, struck(faultUnloadIndex, "the index", 10), figResent},
-		"its partition was unloaded":   {copies(1, 2), once, struck(faultUnload, "load-0", 10), figResent},
-		"it was sent only once":        {copies(1, 2), nil, struck(faultKill, loneGateway, 10), figUnexplained},
-		"more IDs than sends":          {copies(1, 2, 3), once, struck(faultKill, loneGateway, 10), figUnexplained},
-		"another gateway was killed":   {copies(1, 2), once, struck(faultKill, "instance 1", 10), figUnexplained},
-		"an outage spared it":          {copies(1, 2), once, struck(faultOutage, everyInstance, 10), figUnexplained},
-		"the kill came later":          {copies(1, 2), once, struck(faultKill, loneGateway, 12), figUnexplained},
-		"two copies of one send":       {copies(1, 1), once, struck(faultKill, loneGateway, 10), figUnexplained},
-		"a frozen owner's two copies":  {copies(1, 2, 1), once, struck(faultFreeze, "instance 1", 29), figFrozen},
-		"a frozen gateway writes none": {copies(1, 1), once, struck(faultFreeze, loneGateway, 29), figUnexplained},
+		"its gateway was killed":              {copies(1, 2), once, struck(faultKill, loneGateway, 10), figResent},
+		"the inbox was unloaded":              {copies(1, 2), once, struck(faultUnloadIndex, "the index", 10), figResent},
+		"its partition was unloaded":          {copies(1, 2), once, struck(faultUnload, "load-0", 10), figResent},
+		"the inbox could not be opened again": {copies(1, 2), once, struck(faultBroker, "the broker", 0), figResent},
+		"the broker was long back":            {copies(1, 2), once, struck(faultBroker, "the broker", -3), figUnexplained},
+		"it was sent only once":               {copies(1, 2), nil, struck(faultKill, loneGateway, 10), figUnexplained},
+		"more IDs than sends":                 {copies(1, 2, 3), once, struck(faultKill, loneGateway, 10), figUnexplained},
+		"another gateway was killed":          {copies(1, 2), once, struck(faultKill, "instance 1", 10), figUnexplained},
+		"an outage spared it":                 {copies(1, 2), once, struck(faultOutage, everyInstance, 10), figUnexplained},
+		"the kill came later":                 {copies(1, 2), once, struck(faultKill, loneGateway, 12), figUnexplained},
+		"two copies of one send":              {copies(1, 1), once, struck(faultKill, loneGateway, 10), figUnexplained},
+		"a frozen owner's two copies":         {copies(1, 2, 1), once, struck(faultFreeze, "instance 1", 29), figFrozen},
+		"a frozen gateway writes none":        {copies(1, 1), once, struck(faultFreeze, loneGateway, 29), figUnexplained},
 	} {
 		bound, _ := explainNth(c.history, len(c.history.Deliveries)-1, c.failed, []fault{c.fault})
 		require.Equal(t, c.want.key, bound.key, name)

@@ -24,8 +24,8 @@ const (
 	nearWithin = time.Minute
 	// writeBytes is where a write stops taking in more sends.
 	writeBytes = 1 << 20
-	// Sends wait up to openFor for an inbox that cannot be opened.
-	openFor = 10 * time.Second
+	// Sends wait up to OpenFor for an inbox that cannot be opened.
+	OpenFor = 10 * time.Second
 
 	producerPrefix = "tarry-inbox-"
 )
@@ -134,7 +134,7 @@ func (w *writer) run(ctx context.Context) {
 		w.failQueued(errDeclined)
 	}()
 	for w.awaitWork(ctx) == nil {
-		if err := loop.RetryFor(ctx, openFor, w.log, "could not open an inbox", func() error { return w.open(ctx) }); err != nil {
+		if err := loop.RetryFor(ctx, OpenFor, w.log, "could not open an inbox", func() error { return w.open(ctx) }); err != nil {
 			w.failQueued(err)
 			w.wake()
 			continue
@@ -160,7 +160,7 @@ func (w *writer) awaitWork(ctx context.Context) error {
 // It reads the notices to their end after it has opened one: an owner that fences
 // either sees the producer, or has written its notice before this.
 func (w *writer) open(ctx context.Context) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, openFor)
+	ctx, cancel := context.WithTimeout(ctx, OpenFor)
 	defer cancel()
 	for w.producer == nil || w.producer.Life().Err() != nil || w.round != w.notice.Load().round {
 		w.close()
