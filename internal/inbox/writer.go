@@ -24,7 +24,7 @@ const (
 	nearWithin = time.Minute
 	// writeBytes is where a write stops taking in more sends.
 	writeBytes = 1 << 20
-	// Sends wait up to OpenFor for an inbox that cannot be opened.
+	// OpenFor is how long sends wait for an inbox that cannot be opened.
 	OpenFor = 10 * time.Second
 
 	producerPrefix = "tarry-inbox-"
