@@ -3,6 +3,7 @@ package main
 import (
 	"io"
 	"os"
+	"runtime"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
@@ -16,6 +17,11 @@ import (
 // gcPercent is half of Go's default. A sidecar's heap is mostly buffers without
 // pointers, which cost little to collect.
 const gcPercent = 50
+
+// leastThreads is how many goroutines may run at once on a small machine. With one
+// for each core, Badger's compactions take them all, and a copy that is due queues
+// behind those at each of its steps. The kernel runs first a thread that has slept.
+const leastThreads = 12
 
 func init() { verbs = append(verbs, runVerb) }
 
@@ -32,8 +38,8 @@ func runVerb() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if os.Getenv("GOGC") == "" && !cfg.Gateway.Only {
-				debug.SetGCPercent(gcPercent)
+			if !cfg.Gateway.Only {
+				tuneRuntime()
 			}
 			log := newLogger(cfg, cmd.ErrOrStderr())
 			d, err := daemon.Open(cfg, log)
@@ -49,6 +55,19 @@ func runVerb() *cobra.Command {
 	}
 	config.Flags(cmd.Flags(), config.Run)
 	return cmd
+}
+
+// tuneRuntime suits Go to a sidecar, in what the environment does not set.
+func tuneRuntime() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
+	cores := runtime.NumCPU()
+	// Under a container's CPU quota, more threads would spend it early and then stall.
+	hasQuota := runtime.GOMAXPROCS(0) < cores
+	if os.Getenv("GOMAXPROCS") == "" && !hasQuota && cores < leastThreads {
+		runtime.GOMAXPROCS(leastThreads)
+	}
 }
 
 func newLogger(cfg config.Config, to io.Writer) *zap.Logger {
