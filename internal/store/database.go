@@ -65,11 +65,16 @@ func (s *Store) openEmpty(p purpose) (*database, error) {
 func (s *Store) openDatabase(p purpose) (*database, error) {
 	o := badger.DefaultOptions("").WithInMemory(true).WithMemTableSize(1 << 20).WithValueThreshold(64 << 10)
 	if s.dir != "" {
-		o = badger.DefaultOptions(s.path(p)).WithMemTableSize(2 << 20).WithValueThreshold(p.large)
+		o = badger.DefaultOptions(s.path(p)).WithMemTableSize(3 << 19).WithValueThreshold(p.large)
 	}
-	// A compaction builds a dozen tables at once, in memory. By default they double
-	// in size with each level, and so with the number of messages waiting.
+	// A compaction builds its tables at once, in memory. By default they double in
+	// size with each level, and so with the number of messages waiting.
 	o.BaseTableSize, o.TableSizeMultiplier = 1<<20, 1
+	// A builder has twice a table's size, and trebles if it needs more. A memtable
+	// fits in that, if the blocks are so large that rows leave little of them empty.
+	o.BlockSize = 32 << 10
+	// Each table takes 5 MiB until it is synced, so a compaction is kept to half a dozen.
+	o.NumLevelZeroTables, o.BaseLevelSize, o.LevelSizeMultiplier, o.MaxLevels = 3, 2<<20, 5, 9
 	// Badger's defaults would take some 600 MB. With no compression it needs no
 	// cache: tables are read from the page cache, which the kernel can reclaim.
 	db, err := badger.OpenManaged(o.WithLogger(nil).WithMetricsEnabled(false).WithDetectConflicts(false).
