@@ -2,7 +2,6 @@ package rewriter
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"tarry/internal/cluster"
@@ -79,7 +78,7 @@ func (f *flow) see(stats cluster.Stats, now time.Time) {
 		if sent, known := before[name]; known {
 			taken = max(taken, s.Sent-sent)
 		}
-		hungry = hungry || !s.Blocked && slices.ContainsFunc(s.Consumers, func(c cluster.ConsumerStats) bool { return c.Permits > 0 && !c.Blocked })
+		hungry = hungry || s.Hungry()
 		hadAll = hadAll || s.Durable && s.Backlog == 0
 	}
 	if taken > 0 {

@@ -9,6 +9,7 @@ package cluster
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"tarry/internal/wire"
@@ -128,6 +129,11 @@ type SubscriptionStats struct {
 	Properties map[string]string `json:"subscriptionProperties"`
 	// AskedAt is when a consumer last asked for messages since the topic loaded, or 0.
 	AskedAt int64 `json:"lastConsumedFlowTimestamp"`
+}
+
+// Hungry reports whether the broker could send the subscription a message now.
+func (s SubscriptionStats) Hungry() bool {
+	return !s.Blocked && slices.ContainsFunc(s.Consumers, func(c ConsumerStats) bool { return c.Permits > 0 && !c.Blocked })
 }
 
 // ConsumerStats describes one attached consumer.

@@ -16,7 +16,7 @@ const cascadeTimeout = 10 * time.Second
 // rebuild brings the look-ups up to date with the index, and then keeps them.
 func (s *Shard) rebuild(ctx context.Context) error {
 	startedAt := time.Now()
-	for !s.Lookups.Kept() && s.Index.CascadeOverdue() && time.Since(startedAt) < cascadeTimeout {
+	for s.Index.CascadeOverdue() && !s.Lookups.Kept() && time.Since(startedAt) < cascadeTimeout {
 		if err := loop.Sleep(ctx, 50*time.Millisecond); err != nil {
 			return err
 		}

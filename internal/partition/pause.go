@@ -64,7 +64,7 @@ func (w *watcher) checkPaused(ctx context.Context) (urgent bool, _ error) {
 		tap, tapped := cursors[TapName]
 		heldBack := v.Stats.OpenTransactions > 0 && tapped && !tap.Next.After(next)
 		late := slices.ContainsFunc(unread, func(c copies) bool { return due(c) && behind(name, c) })
-		if !late || heldBack || !hungry(stats) {
+		if !late || heldBack || !stats.Hungry() {
 			continue
 		}
 		w.still[name] = before[name].then(next, stats.Sent)
@@ -73,11 +73,6 @@ func (w *watcher) checkPaused(ctx context.Context) (urgent bool, _ error) {
 		}
 	}
 	return len(w.still) > 0 || slices.ContainsFunc(unread, func(c copies) bool { return !due(c) }), nil
-}
-
-// hungry reports whether the broker could send the subscription a message now.
-func hungry(s cluster.SubscriptionStats) bool {
-	return !s.Blocked && slices.ContainsFunc(s.Consumers, func(c cluster.ConsumerStats) bool { return c.Permits > 0 && !c.Blocked })
 }
 
 // unloadPaused unloads a partition on which a subscription is paused. If the last

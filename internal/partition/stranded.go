@@ -85,7 +85,7 @@ func (w *watcher) dueForSurvey(v View) (names []string) {
 	w.surveys = map[string]survey{}
 	for _, name := range v.Shared {
 		stats := v.Stats.Subscriptions[name]
-		if !hungry(stats) || stats.Backlog == 0 || stats.Holes > mostHoles {
+		if !stats.Hungry() || stats.Backlog == 0 || stats.Holes > mostHoles {
 			continue
 		}
 		w.surveys[name] = before[name]

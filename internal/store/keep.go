@@ -92,8 +92,7 @@ func (l *Lookups) CatchUp(ctx context.Context, x *topics.Index, done *Progress) 
 
 // Kept reports whether CatchUp may have a checkpoint to go on from.
 func (l *Lookups) Kept() bool {
-	open := loop.Closed(l.store.checked) && l.store.unopened == nil
-	return !open || l.readCheckpoint() == nil && l.checkpoint.Bookmark != nil
+	return !l.store.lookupsOpen() || l.readCheckpoint() == nil && l.checkpoint.Bookmark != nil
 }
 
 // firstOwn returns the serial from which rows count, when the checkpoint is of no

@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"tarry/internal/loop"
 	"tarry/topics"
 )
 
@@ -117,7 +116,7 @@ func appendHash(b []byte, text string, size int) []byte {
 // the files are being checked it does nothing, and CatchUp makes up for that.
 func (l *Lookups) Put(partition string, n int, entry func(i int) Entry) error {
 	const atOnce = 5000 // which bounds the memory
-	if !loop.Closed(l.store.checked) || l.store.unopened != nil {
+	if !l.store.lookupsOpen() {
 		return nil
 	}
 	entries, now := make([]Entry, 0, min(n, atOnce)), time.Now()

@@ -92,6 +92,9 @@ func (s *Store) open() (err error) {
 	return loop.Wait(checking, s.checked, openTimeout)
 }
 
+// lookupsOpen reports whether the look-ups' database can be used now.
+func (s *Store) lookupsOpen() bool { return loop.Closed(s.checked) && s.unopened == nil }
+
 // awaitChecked returns once the look-ups' database is open.
 func (s *Store) awaitChecked(ctx context.Context) error {
 	if err := loop.Await(ctx, s.checked); err != nil {
