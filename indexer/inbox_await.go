@@ -9,7 +9,7 @@ import (
 )
 
 // InboxEnd returns a position that no block written so far comes after. It is
-// wire.Earliest if there is none.
+// wire.Earliest if there is no inbox.
 func (x *Indexer) InboxEnd(ctx context.Context) (wire.ID, error) {
 	if !x.Index.HasInbox() {
 		return wire.Earliest, nil
@@ -17,9 +17,6 @@ func (x *Indexer) InboxEnd(ctx context.Context) (wire.ID, error) {
 	end, err := x.Cluster.End(ctx, x.inboxTopic())
 	if err != nil {
 		return wire.Earliest, fmt.Errorf("find the inbox's end: %w", err)
-	}
-	if end.Entry < 0 {
-		return wire.Earliest, nil
 	}
 	return end, nil
 }
@@ -59,11 +56,11 @@ func (x *Indexer) awaitLanes(ctx context.Context, through wire.ID, lanes ...*lan
 			continue
 		}
 		end, err := x.InboxEnd(ctx)
-		if err != nil {
+		if err != nil || end.Entry < 0 { // so all that it ever had is filed
 			return err
 		}
 		through = wire.Earlier(through, end)
-		for moved := progress.moved.Next(); through != wire.Earliest && !progress.passed(through); moved = progress.moved.Next() {
+		for moved := progress.moved.Next(); !progress.passed(through); moved = progress.moved.Next() {
 			if err := loop.Await(ctx, moved); err != nil {
 				return err
 			}

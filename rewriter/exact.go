@@ -135,9 +135,9 @@ func (e *exactPartition) Tidy(ctx context.Context) {
 }
 
 // checkTiming fails if a record from the inbox was chosen with a lead. The
-// journal says that its partition is exact before it can be loaded.
+// journal says that its partition is exact from before it can be loaded until it no longer waits.
 func (w *writer) checkTiming(queued []store.Item) error {
-	if w.to.Pace().lead > 0 && slices.ContainsFunc(queued, func(it store.Item) bool { return it.ID.MadeUp() }) {
+	if w.to.Pace().lead > 0 && slices.ContainsFunc(queued, func(it store.Item) bool { return it.ID.MadeUp() && it.CancelledIn == "" }) {
 		return errEarly
 	}
 	return nil

@@ -1,6 +1,7 @@
 package sim_test
 
 import (
+	"context"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -238,6 +239,36 @@ func TestAGatewayThatCannotReadTheNoticesForwardsNothingEarly(t *testing.T) {
 		sent := w.SendThrough(gateway, drafts(w, time.Minute)...)
 		requireTaken(w, sent)
 		require.False(w.T, sent[0].SentAt.Before(mendAt))
+		w.Finish()
+	})
+}
+
+func TestACancelledSendIsClearedAfterAReturnToTheTap(t *testing.T) {
+	sim.Run(t, sim.Options{}, func(w *sim.World) {
+		owner, gateway := w.Start("--intake", "gateway"), w.StartGateway()
+		m := w.SendThrough(gateway, sim.Draft{Partition: sim.Topic, After: time.Minute})[0]
+		results, err := owner.Sidecar().Control().Cancel(context.Background(), sim.Topic, []control.Ref{{ID: m.ID, Batch: -1}})
+		require.NoError(w.T, err)
+		require.Equal(w.T, control.Cancelled, results[0].Outcome)
+		m.Want = sim.Never
+		owner.Stop()
+		w.Start()
+		w.Finish()
+	})
+}
+
+func TestAKeyIsCancelledOnceTheInboxIsEmpty(t *testing.T) {
+	sim.Run(t, atGateway, func(w *sim.World) {
+		owner, gateway := w.Start(), w.StartGateway()
+		m := w.SendThrough(gateway, sim.Draft{Partition: sim.Topic, Key: "k", After: time.Minute})[0]
+		time.Sleep(10 * time.Second)
+		inbox := owner.Config.Layout().Inbox(0)
+		require.NoError(w.T, w.App.Unload(context.Background(), inbox))
+		require.Empty(w.T, w.Cluster.Entries(inbox))
+		results, err := owner.Sidecar().Control().Cancel(context.Background(), sim.Topic, []control.Ref{{Key: "k"}})
+		require.NoError(w.T, err)
+		require.Equal(w.T, []control.Result{{Outcome: control.Cancelled, Cancelled: 1}}, results)
+		m.Want = sim.Never
 		w.Finish()
 	})
 }
