@@ -42,6 +42,8 @@ const (
 	Inbox   Kind = 'I'
 	Notice  Kind = 'N'
 	Seek    Kind = 'S'
+	History Kind = 'H'
+	Ban     Kind = 'X'
 )
 
 // Size is how many bytes come before the content.

@@ -26,6 +26,8 @@ type Intake struct {
 	MaxWaiting int64
 	// BatchCopies is the most copies in one entry. Below 2, each has its own.
 	BatchCopies int
+	// ReplaceByKey has each delayed message replace those before it, unless it says otherwise.
+	ReplaceByKey bool
 }
 
 // Taps reports whether the topic has a tap.

@@ -156,6 +156,11 @@ func PickPartition(metadata []byte, id wire.ID, n int) int {
 	if !keyed {
 		return int(spread % uint64(n))
 	}
+	return PartitionOfKey(key, n)
+}
+
+// PartitionOfKey returns to which of n partitions Pulsar's Java client sends a key.
+func PartitionOfKey(key string, n int) int {
 	var hash uint32
 	for _, unit := range utf16.Encode([]rune(key)) {
 		hash = 31*hash + uint32(unit)
