@@ -11,9 +11,6 @@ import (
 	"strings"
 )
 
-// minToken is the length below which a token could be guessed.
-const minToken = 16
-
 // Access is who may use the HTTP API, and how it is reached.
 type Access struct {
 	// Advertise is this instance's URL as the others reach it, or "". It starts
@@ -38,34 +35,13 @@ func accessSettings(c *Config) []setting {
 		{"http", Remote, "ADDR", "127.0.0.1:7650", "the sidecar's HTTP address", one(&c.HTTP, a.address)},
 		{"http-token", Remote, "TOKEN", "", "the token that commands show the sidecar, or file:PATH", one(&a.Token, bearer)},
 		{"http-tls-ca", Remote, "FILE", "", "the certificates by which to trust a sidecar (default: the system's)", one(&a.TLSCA, optional(file))},
-		{"http-tokens-file", 0, "FILE", "", "the tokens to accept, as lines of NAME ROLE TOKEN; needed beyond loopback", one(&a.TokensFile, path)},
+		{"http-tokens-file", 0, "FILE", "", "the tokens to accept, as lines of NAME ROLE TOKEN [topic=T] [namespace=N]; needed beyond loopback", one(&a.TokensFile, path)},
 		{"http-tls-cert", 0, "FILE", "", "the certificate with which to serve HTTPS", one(&a.TLSCert, path)},
 		{"http-tls-key", 0, "FILE", "", "the key of that certificate", one(&a.TLSKey, path)},
 		{"http-advertise", 0, "URL", "", "where other instances reach this one (default: the HTTP address)", one(&a.Advertise, optional(advertised))},
 		{"pprof", 0, "", "false", "serve Go's profiles to admins, under /debug/pprof/", one(&a.Pprof, boolean)},
 	}
 }
-
-// Grant is a token, with the name under which its changes are logged.
-type Grant struct {
-	Name  string
-	Role  Role
-	Token Secret
-}
-
-// Role is what a token may do. Each includes those before it.
-type Role int
-
-// The roles. The zero Role needs no token.
-const (
-	RoleRead Role = iota + 1
-	RoleCancel
-	RoleAdmin
-)
-
-var roles = []string{"none", "read", "cancel", "admin"}
-
-func (r Role) String() string { return roles[r] }
 
 // Loopback reports whether a host name or address can only mean this machine.
 func Loopback(host string) bool {
@@ -140,44 +116,6 @@ func advertised(s string) (string, error) {
 		return "", errors.New("wants a URL such as http://10.0.0.5:7650")
 	}
 	return u.String(), nil
-}
-
-// Grants reads the tokens file, whose lines are "NAME ROLE TOKEN". With no file,
-// anyone on the machine is an admin. Its errors quote nothing from the file,
-// since any word there may be a token out of place.
-func (a Access) Grants() (all []Grant, problems error) {
-	path := a.TokensFile
-	if path == "" {
-		return nil, nil
-	}
-	content, err := tokenFile(path)
-	if err != nil {
-		return nil, err
-	}
-	for i, line := range strings.Split(content, "\n") {
-		words := strings.Fields(line)
-		if len(words) == 0 || strings.HasPrefix(words[0], "#") {
-			continue
-		}
-		var problem string
-		if len(words) != 3 && (len(words) < 3 || !strings.HasPrefix(words[3], "#")) {
-			problem = "wants a name, a role and a token, with spaces between"
-		} else if g := (Grant{words[0], Role(slices.Index(roles, strings.ToLower(words[1]))), Secret(words[2])}); g.Role < RoleRead {
-			problem = "the second word must be read, cancel or admin"
-		} else if len(g.Token) < minToken {
-			problem = fmt.Sprintf("a token needs at least %d characters", minToken)
-		} else if slices.ContainsFunc(all, func(o Grant) bool { return o.Token == g.Token }) {
-			problem = "an earlier line has the same token"
-		} else {
-			all = append(all, g)
-			continue
-		}
-		problems = errors.Join(problems, fmt.Errorf("%s, line %d: %s", path, i+1, problem))
-	}
-	if len(all) == 0 && problems == nil {
-		problems = fmt.Errorf("%s has no token", path)
-	}
-	return all, problems
 }
 
 // bearer takes a token, or file:PATH for a file that holds one.

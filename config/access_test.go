@@ -18,7 +18,7 @@ func TestBeyondLoopbackHTTPNeedsTokens(t *testing.T) {
 		require.NoError(t, err)
 		grants, err := c.Access.Grants()
 		require.NoError(t, err)
-		assert.Equal(t, []Grant{{"shop", RoleCancel, "0123456789abcdef"}}, grants)
+		assert.Equal(t, []Grant{{Name: "shop", Role: RoleCancel, Token: "0123456789abcdef"}}, grants)
 		assert.NotContains(t, fmt.Sprint(grants), "0123")
 	}
 }
@@ -26,8 +26,9 @@ func TestBeyondLoopbackHTTPNeedsTokens(t *testing.T) {
 func TestABadTokensFileIsNamedAndNeverQuoted(t *testing.T) {
 	const token = "s3cret-s3cret-s3cret"
 	for text, cause := range map[string]string{
-		token: "line 1: wants a name", "a " + token + " admin": "must be read, cancel or admin", "a none " + token: "must be read",
+		token: "line 1: wants a name", "a " + token + " admin": "must be read, cancel, send or admin", "a none " + token: "must be read",
 		"a read s3cret": "at least 16", "a read " + token + "\nb admin " + token: "line 2: an earlier line", "# nothing": "has no token",
+		"a read " + token + " orders": "only topic=NAME", "a read " + token + " topic=": "word 4 does not name", "a read " + token + " namespace=" + token: "word 4",
 	} {
 		_, err := Parse("--topic", "orders", "--http-tokens-file", write(t, "tokens", text))
 		require.ErrorContains(t, err, cause)

@@ -47,6 +47,9 @@ type Config struct {
 	// MaxLead is how early the copies of a large burst may be written. 0 is no earlier than Lead.
 	MaxLead time.Duration
 
+	// History is how long what became of a message is kept in Pulsar. 0 is not at all.
+	History time.Duration
+
 	DataDir     string
 	CatchUpRate int
 	UnloadAbove int

@@ -18,13 +18,29 @@ const (
 	mostWaiting  = 1e12
 )
 
-// intake is the settings intake, timing, max-waiting and batch-copies, of all topics or of one.
+// intake is the settings intake, timing, max-waiting, batch-copies and replace-by-key, of all topics or of one.
 // A topic's is as noIntake for those that it does not give.
 type intake struct {
-	way         message.Way
-	timing      string
-	maxWaiting  int
-	batchCopies int
+	way          message.Way
+	timing       string
+	maxWaiting   int
+	batchCopies  int
+	replaceByKey choice
+}
+
+// choice is a switch that may not have been given.
+type choice int
+
+const (
+	yes choice = iota + 1
+	no
+)
+
+func yesOrNo(typed string) (choice, error) {
+	if on, err := boolean(typed); !on {
+		return no, err
+	}
+	return yes, nil
 }
 
 var noIntake = intake{maxWaiting: -1, batchCopies: -1}
@@ -33,12 +49,13 @@ var noIntake = intake{maxWaiting: -1, batchCopies: -1}
 // come in and go out. A route's source always has the tap.
 func (c Config) IntakeOf(topic string) message.Intake {
 	whole, _ := wire.SplitPartition(topic)
-	if _, routed := c.Routes[whole]; routed {
-		return message.Intake{Way: message.ByTap}
-	}
 	own, has := c.intakes[whole]
 	if !has {
 		own = noIntake
+	}
+	replaceByKey := cmp.Or(own.replaceByKey, c.intake.replaceByKey) == yes
+	if _, routed := c.Routes[whole]; routed {
+		return message.Intake{Way: message.ByTap, ReplaceByKey: replaceByKey}
 	}
 	if own.maxWaiting < 0 {
 		own.maxWaiting = c.intake.maxWaiting
@@ -46,7 +63,7 @@ func (c Config) IntakeOf(topic string) message.Intake {
 	if own.batchCopies < 0 {
 		own.batchCopies = c.intake.batchCopies
 	}
-	in := message.Intake{Way: cmp.Or(own.way, c.intake.way, message.ByTap), BatchCopies: own.batchCopies}
+	in := message.Intake{Way: cmp.Or(own.way, c.intake.way, message.ByTap), BatchCopies: own.batchCopies, ReplaceByKey: replaceByKey}
 	in.Exact = in.AtGateway() || cmp.Or(own.timing, c.intake.timing) == timingExact
 	if in.AtGateway() {
 		in.MaxWaiting = int64(own.maxWaiting)
@@ -62,7 +79,7 @@ func (c Config) AnyAtGateway() bool {
 // fields returns the keys of a topic's entry that make its intake.
 func (i *intake) fields() map[string]value {
 	return map[string]value{
-		"intake": one(&i.way, way), "timing": one(&i.timing, timing),
+		"intake": one(&i.way, way), "timing": one(&i.timing, timing), "replace-by-key": one(&i.replaceByKey, yesOrNo),
 		"max-waiting": one(&i.maxWaiting, number(0, mostWaiting)), "batch-copies": one(&i.batchCopies, number(0, message.MostJoined)),
 	}
 }

@@ -30,6 +30,9 @@ topics:
 #    max-waiting: 5000000
 # When many are due at once, up to 100 share an entry. docs/intake.md has the costs.
 #    batch-copies: 100
+# Here each delayed message replaces those that wait under its key.
+#  - name: public/default/alerts
+#    replace-by-key: true
 
 # Or whole namespaces. Patterns are regular expressions.
 #namespaces: [shop/eu]

@@ -170,7 +170,7 @@ func (a *adoption) after(b *batch) topics.Adoption {
 	next := a.done
 	next.Tap = b.position()
 	next.Read += int64(a.entries)
-	next.Taken += int64(len(b.records))
+	next.Taken += int64(len(b.records) - b.banned)
 	return next
 }
 

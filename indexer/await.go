@@ -75,3 +75,11 @@ func (x *Indexer) probe(ctx context.Context, p *partition.Partition, through, en
 	p.Reach(through)
 	return nil
 }
+
+// AwaitAll returns once all that was sent to a partition before the call has been dealt with.
+func (x *Indexer) AwaitAll(ctx context.Context, p *partition.Partition) error {
+	if _, err := x.Await(ctx, p, Latest); err != nil {
+		return err
+	}
+	return x.AwaitInbox(ctx, wire.Latest)
+}

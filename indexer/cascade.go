@@ -12,6 +12,11 @@ import (
 // cascade refiles a ripe coarse or held bucket, a batch at a time. Each commit
 // moves the batch and the bucket's position together.
 func (x *Indexer) cascade(ctx context.Context, name string) error {
+	unlock, err := x.refiling.Lock(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	bucket, _ := x.Index.Bucket(name)
 	reader := x.Index.Read(name, bucket.Cascaded)
 	defer reader.Close()

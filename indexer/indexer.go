@@ -12,14 +12,19 @@ package indexer
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
 
 	"tarry/internal/cluster"
+	"tarry/internal/history"
+	"tarry/internal/loop"
 	"tarry/internal/message"
 	"tarry/internal/partition"
 	"tarry/internal/store"
+	"tarry/internal/wire"
 	"tarry/topics"
 )
 
@@ -35,6 +40,11 @@ type Indexer struct {
 	Lookups    *store.Lookups
 	Letters    *cluster.Letters
 	Totals     *partition.Totals
+	History    *history.History
+	// Bans are the cancels of what is yet to be sent. No source files before they are loaded.
+	Bans *Bans
+	// Orders is the control topic, on which replacements are published.
+	Orders *cluster.Log
 
 	Routes message.Routes
 	// IdleAfter says, of a whole topic, how long it may be unused before its tap
@@ -42,9 +52,18 @@ type Indexer struct {
 	IdleAfter func(topic string) time.Duration
 
 	nearLane, farLane laneProgress
+	ordered           atomic.Pointer[wire.ID]
+	// refiling is held, by a bucket's name, while its blocks are refiled.
+	refiling loop.Locks
 }
 
-// Run cascades until ctx ends or a fault is fatal.
+// Run cascades and tidies until ctx ends or a fault is fatal.
 func (x *Indexer) Run(ctx context.Context) error {
-	return x.Index.ForEachRipe(ctx, "cascade", func(b topics.Bucket) bool { return !b.Loads() }, x.cascade)
+	g, ctx := errgroup.WithContext(ctx)
+	g.Go(func() error {
+		return x.Index.ForEachRipe(ctx, "cascade", func(b topics.Bucket) bool { return !b.Loads() }, x.cascade)
+	})
+	g.Go(func() error { return x.tidy(ctx) })
+	g.Go(func() error { return x.keepBans(ctx) })
+	return g.Wait()
 }

@@ -25,8 +25,7 @@ var errDrained = errors.New("the topic is drained")
 type source interface {
 	// Next waits for entries, and says what is to become of them.
 	Next(context.Context) (*batch, error)
-	// Commit files the batch's records, and moves the source's position in the same commit.
-	Commit(*batch) (func(topics.Record) topics.Hint, error)
+	committer
 	// Ack lets go of a batch that is filed and claimed.
 	Ack(context.Context, *batch) error
 }
@@ -44,6 +43,10 @@ type batch struct {
 	claimBy time.Time
 	// sparesHoles is set if the claims must keep within the partition's room for holes.
 	sparesHoles bool
+	// banned counts the tombstones that come first among the records.
+	banned int
+	// own is set if the records are stored nowhere until they are filed.
+	own bool
 
 	left map[string]int64 // to the broker, by reason
 	// leftDelayed are the delayed ones among those, of which a cancel can then say
@@ -92,20 +95,42 @@ func (x *Indexer) file(ctx context.Context, from source, b *batch) error {
 	if err := x.admit(ctx, b); err != nil {
 		return fmt.Errorf("admit: %w", err)
 	}
-	if err := x.Lookups.Put(p.Name, len(b.leftDelayed), func(i int) store.Entry { return b.leftDelayed[i] }); err != nil {
-		return fmt.Errorf("note what is left to the broker: %w", err)
-	}
 	return x.commit(ctx, from, b)
 }
 
-func (x *Indexer) commit(ctx context.Context, from source, b *batch) error {
+// noteLeft remembers the delayed messages that are left to the broker.
+func (x *Indexer) noteLeft(ctx context.Context, b *batch) error {
+	if len(b.leftDelayed) == 0 {
+		return nil
+	}
+	x.History.Add(ctx, b.partition.Name, b.leftDelayed)
+	return x.Lookups.Put(b.partition.Name, len(b.leftDelayed), func(i int) store.Entry { return b.leftDelayed[i] })
+}
+
+// committer is the part of a source that a message from Send has too.
+type committer interface {
+	// Commit files the batch's records, and moves the source's position in the same commit.
+	Commit(*batch) (func(topics.Record) topics.Hint, error)
+}
+
+func (x *Indexer) commit(ctx context.Context, from committer, b *batch) error {
+	if err := x.cancelBanned(ctx, b); err != nil {
+		return fmt.Errorf("look for cancels of what was yet to be sent: %w", err)
+	}
+	if !b.own {
+		if err := x.orderReplacements(ctx, b); err != nil {
+			return err
+		}
+	}
 	defer x.Lookups.Filing()()
+	if err := x.noteLeft(ctx, b); err != nil {
+		return fmt.Errorf("note what is left to the broker: %w", err)
+	}
 	hint, err := from.Commit(b)
 	if err != nil {
 		return fmt.Errorf("file %d records: %w", len(b.records), err)
 	}
 	x.countFiled(b.records)
-
 	var both errgroup.Group
 	both.Go(func() error { return x.Lookups.Filed(b.records, hint) })
 	if len(b.claims) > 0 {
@@ -118,13 +143,22 @@ func (x *Indexer) commit(ctx context.Context, from source, b *batch) error {
 }
 
 func (x *Indexer) countFiled(records []topics.Record) {
-	counts := map[string]int64{}
+	counts := map[string]*partition.Counts{}
 	for i := range records {
-		counts[records[i].Topic]++
+		c := counts[records[i].Topic]
+		if c == nil {
+			c = new(partition.Counts)
+			counts[records[i].Topic] = c
+		}
+		if records[i].Tombstone {
+			c.Cancelled++
+		} else {
+			c.Filed++
+		}
 	}
-	for name, n := range counts {
+	for name, c := range counts {
 		p, done := x.Partitions.Use(name)
-		p.Count(partition.Counts{Filed: n})
+		p.Count(*c)
 		done()
 	}
 }

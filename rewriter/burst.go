@@ -25,6 +25,7 @@ type item struct {
 	*store.Item
 	status store.Status
 	copy   place
+	next   *following // of a firing
 }
 
 // place is where a copy is stored.
@@ -44,19 +45,20 @@ func newBurst(row topics.Burst, queued []store.Item) burst {
 }
 
 func statusOf(queued *store.Item) store.Status {
-	switch {
-	case queued.CancelledIn == "":
+	if queued.CancelledIn == "" {
 		return store.Waiting
-	case queued.Superseded:
-		return store.Superseded
 	}
-	return store.Cancelled
+	return store.StatusOf(queued.Superseded, queued.Change)
 }
 
 // burst writes the first records in a range, and returns them.
 func (w *writer) burst(ctx context.Context, r topics.Range, limit store.Limit) (_ []*item, more bool, _ error) {
-	if first, waiting := w.Queue.First(w.p.Name, r.From); !waiting || !r.Has(first) {
+	first, waiting := w.Queue.First(w.p.Name, r.From)
+	if !waiting || !r.Has(first) {
 		return nil, false, nil
+	}
+	if err := w.heedReplacements(ctx, first); err != nil {
+		return nil, false, fmt.Errorf("look for messages that replace those that are late: %w", err)
 	}
 	if _, err := w.to.Partitions(ctx); err != nil {
 		return nil, false, err
@@ -68,6 +70,21 @@ func (w *writer) burst(ctx context.Context, r topics.Range, limit store.Limit) (
 		}
 		return w.write(ctx, b)
 	})
+}
+
+// heedReplacements keeps an outage from setting off timers that were reset in time. Before
+// a copy is written late, all that had been sent by its time is read.
+func (w *writer) heedReplacements(ctx context.Context, first topics.Key) error {
+	const lateBy = 500 * time.Millisecond
+	now, writeAt := w.Cluster.Now(), first.Due().Add(-w.to.Pace().lead)
+	if now.Sub(writeAt) < lateBy || w.heededAt.After(writeAt) || !w.p.Intake().ReplaceByKey && !w.Index.Life(w.p.Name).Replaces {
+		return nil
+	}
+	if err := w.AwaitReplacements(ctx, w.p); err != nil {
+		return err
+	}
+	w.heededAt = now
+	return nil
 }
 
 // withBurst chooses the first records in a range, and has use deal with them. It

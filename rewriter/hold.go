@@ -27,7 +27,7 @@ func (w *writer) holdOverdue(ctx context.Context) error {
 	}
 	for more := true; more; {
 		var err error
-		_, more, err = w.withBurst(ctx, overdue, burstLimit, w.hold)
+		_, more, err = w.withBurst(ctx, overdue, burstLimit, func(b burst) error { return w.hold(ctx, b) })
 		if err != nil {
 			return fmt.Errorf("hold overdue records: %w", err)
 		}
@@ -35,11 +35,8 @@ func (w *writer) holdOverdue(ctx context.Context) error {
 	return w.requeueCancelled()
 }
 
-func (w *writer) hold(b burst) error {
-	if err := w.Index.HoldOverdue(w.p.Name, w.result(b)); err != nil {
-		return err
-	}
-	return w.dequeue(b)
+func (w *writer) hold(ctx context.Context, b burst) error {
+	return w.countOut(ctx, b, func() error { return w.Index.HoldOverdue(w.p.Name, w.result(b)) })
 }
 
 // holdOrphanedBurst ends an open burst whose partition has ended. Left open, its
@@ -59,7 +56,7 @@ func (w *writer) holdOrphanedBurst(ctx context.Context) error {
 				return err
 			}
 		}
-		return w.finish(b)
+		return w.finish(ctx, b)
 	})
 }
 

@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"tarry/internal/cluster"
+	"tarry/internal/history"
+	"tarry/internal/inbox"
 	"tarry/internal/message"
 	"tarry/internal/partition"
 	"tarry/internal/store"
@@ -34,6 +36,8 @@ type Rewriter struct {
 	Notes      *store.Notes
 	Budget     *Budget
 	Totals     *partition.Totals
+	History    *history.History
+	IDs        *inbox.IDs
 	// MaxLead, if longer than the wheel's lead, is that of a crowd's copies.
 	MaxLead time.Duration
 
@@ -43,6 +47,8 @@ type Rewriter struct {
 	Letters              *cluster.Letters
 	// Noted is closed once Notes has the cancels published before this owner came.
 	Noted <-chan struct{}
+	// AwaitReplacements returns once Notes or tombstones have what has been replaced so far.
+	AwaitReplacements func(context.Context, *partition.Partition) error
 
 	loaded  loaded
 	unruled message.Unruled

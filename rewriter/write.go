@@ -6,13 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
 	"tarry/internal/message"
-	"tarry/internal/partition"
 	"tarry/internal/store"
 	"tarry/internal/wire"
 	"tarry/topics"
@@ -24,7 +22,7 @@ import (
 func (w *writer) write(ctx context.Context, b burst) error {
 	unwritten, expired, err := w.classify(b.items)
 	if err != nil {
-		return fmt.Errorf("read the published cancels: %w", err)
+		return fmt.Errorf("decide which to write: %w", err)
 	}
 	if err := w.to.Claim(ctx, b.items); err != nil {
 		return fmt.Errorf("claim again: %w", err)
@@ -35,20 +33,11 @@ func (w *writer) write(ctx context.Context, b burst) error {
 	if err := w.deadLetter(ctx, expired); err != nil {
 		return err
 	}
-	return w.finish(b)
+	return w.finish(ctx, b)
 }
 
-// finish commits that a burst is done. Those of its items that still wait are held.
-func (w *writer) finish(b burst) error {
-	if err := w.Index.FinishBurst(w.p.Name, w.result(b)); err != nil {
-		return fmt.Errorf("finish a burst: %w", err)
-	}
-	w.outputs.burstFinished()
-	return w.dequeue(b)
-}
-
-// classify marks the items that a published cancel names, and returns those that
-// still need a copy or a dead letter.
+// classify marks the items that a published cancel names and the firings to skip, and
+// returns those that still need a copy or a dead letter.
 func (w *writer) classify(items []*item) (unwritten, expired []*item, _ error) {
 	unwritten = make([]*item, 0, len(items))
 	now, rule := w.Cluster.Now(), w.expiry()
@@ -56,11 +45,16 @@ func (w *writer) classify(items []*item) (unwritten, expired []*item, _ error) {
 		if it.status != store.Waiting {
 			continue
 		}
-		switch cancelled, err := w.Notes.Cancels(it.Record); {
+		change, cancelled, err := w.Notes.Cancels(&it.Record)
+		if it.IsFiring() {
+			err = w.turn(it, now)
+		}
+		switch {
 		case err != nil:
 			return nil, nil, err
+		case it.status == store.Skipped:
 		case cancelled:
-			it.status = store.Cancelled
+			it.status, it.Change = store.StatusOf(false, change), change
 		case w.expired(it, rule, now):
 			expired = append(expired, it)
 			if rule == (message.Expiry{}) {
@@ -154,62 +148,4 @@ func (w *writer) send(ctx context.Context, o *output, items []*item) error {
 		w.p.Wrote(last, items[0].Due())
 	}
 	return nil
-}
-
-// result says what the journal is to count out, and to hold. Held records are not
-// tried again for one finest width.
-func (w *writer) result(b burst) topics.BurstResult {
-	r := topics.BurstResult{Burst: b.Burst, Records: map[string]int64{}, Tombstones: map[string]int64{}}
-	for _, it := range b.items {
-		r.Records[it.Bucket]++
-		if it.CancelledIn != "" {
-			r.Tombstones[it.CancelledIn]++
-		}
-		if it.status == store.Waiting {
-			r.Held = append(r.Held, it.Record)
-		}
-	}
-	if len(r.Held) > 0 {
-		w.requeueAt = time.Now().Add(w.Index.Wheel().Levels()[0])
-	}
-	return r
-}
-
-// dequeue takes items that the journal has counted out from the queue, and tells
-// the look-ups what became of them.
-func (w *writer) dequeue(b burst) error {
-	over := slices.DeleteFunc(slices.Clone(b.items), func(it *item) bool { return it.status == store.Waiting })
-	w.p.Count(countsOf(over))
-	var both errgroup.Group
-	both.Go(func() error { return w.Queue.Delete(b.queued) })
-	both.Go(func() error {
-		return w.Lookups.Put(w.p.Name, len(over), func(i int) store.Entry { return over[i].entry() })
-	})
-	if err := both.Wait(); err != nil {
-		return fmt.Errorf("take a finished burst from the store: %w", err)
-	}
-	return nil
-}
-
-func countsOf(items []*item) (c partition.Counts) {
-	for _, it := range items {
-		switch {
-		case it.status == store.Rewritten:
-			c.Rewritten++
-		case it.status == store.Expired:
-			c.Expired++
-		case it.status == store.Cancelled && it.CancelledIn == "": // by a note
-			c.Cancelled++
-		}
-	}
-	return c
-}
-
-// entry is the look-up of an item that is over.
-func (it *item) entry() store.Entry {
-	e := store.Entry{Key: it.Key, Status: it.status, Over: true, Metadata: it.Metadata, CopyID: it.copy.id, CopyItem: it.copy.item}
-	if it.copy.partition != it.Topic {
-		e.CopyTopic = it.copy.partition
-	}
-	return e
 }

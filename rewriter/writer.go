@@ -43,6 +43,7 @@ type writer struct {
 	ahead     []written // copies that are not yet due, in order
 	failingAt time.Time // since when passes have failed
 	requeueAt time.Time // when held records may next be tried
+	heededAt  time.Time // all that was sent by then has replaced what it would
 	refusal   atomic.Pointer[error]
 }
 

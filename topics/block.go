@@ -15,6 +15,7 @@ const (
 
 	flagTombstone  = 1
 	flagSuperseded = 2
+	flagFiring     = 4
 )
 
 // ErrDamaged marks stored bytes that are not what tarry wrote. Trying again
@@ -43,6 +44,8 @@ type Block struct {
 //	topic | flags | due at | ledger | entry | item | generation | metadata | payload
 //
 // The topic is a name, metadata and payload are texts, and the rest are numbers.
+// A firing's note follows as a text. A tombstone's stands for its payload, which
+// the first release passes over.
 func (b Block) encode() []byte {
 	size := blockOverhead
 	for _, r := range b.Records {
@@ -50,10 +53,13 @@ func (b Block) encode() []byte {
 	}
 	w := envelope.NewWriter(size)
 	w.Numbers(b.Epoch, uint64(b.Number), uint64(b.FiledAt), uint64(len(b.Records)))
+	format := envelope.FirstFormat
 	for _, r := range b.Records {
 		var flags uint64
 		if r.Tombstone {
-			flags = flagTombstone
+			flags, r.Payload = flagTombstone, r.Note
+		} else if r.IsFiring() {
+			flags, format = flagFiring, envelope.InboxFormat
 		}
 		if r.Superseded {
 			flags |= flagSuperseded
@@ -62,8 +68,11 @@ func (b Block) encode() []byte {
 		w.Numbers(flags, uint64(r.DueAt), uint64(r.ID.Ledger), uint64(r.ID.Entry), uint64(r.Item), uint64(r.Generation))
 		w.Text(r.Metadata)
 		w.Text(r.Payload)
+		if r.IsFiring() {
+			w.Text(r.Note)
+		}
 	}
-	return w.Seal(envelope.Block, envelope.FirstFormat)
+	return w.Seal(envelope.Block, format)
 }
 
 // decodeBlock's records share data's memory.
@@ -85,6 +94,11 @@ func decodeBlock(data []byte) (Block, error) {
 				Item: uint32(r.Number()), Generation: uint32(r.Number()),
 			},
 			Metadata: r.Text(), Payload: r.Text(),
+		}
+		if record := &b.Records[i]; record.Tombstone {
+			record.Note, record.Payload = record.Payload, nil
+		} else if flags&flagFiring != 0 {
+			record.Note = r.Text()
 		}
 	}
 	if err := r.Close(); err != nil {

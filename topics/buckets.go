@@ -2,10 +2,12 @@ package topics
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 	"time"
 
+	"tarry/internal/cluster"
 	"tarry/wheel"
 )
 
@@ -78,10 +80,28 @@ func settle(stocks []Stock) {
 }
 
 // FileCascaded refiles records of a coarse or held bucket, and in the same commit
-// counts them out of it and moves its position.
-func (x *Index) FileCascaded(bucket string, to Position, records []Record) error {
-	_, err := x.file(Filing{Records: records, With: func(s *State) { s.cascade(bucket, to, records) }})
+// counts them out of it and moves its position. Those that are dropped are only counted out.
+func (x *Index) FileCascaded(bucket string, to Position, records []Record, dropped ...Record) error {
+	_, err := x.file(Filing{Records: records, With: func(s *State) {
+		s.cascade(bucket, to, records)
+		s.Remove(bucket, dropped)
+	}})
 	return err
+}
+
+// TrimCascaded lets the broker drop the blocks of a bucket that have been refiled,
+// unless someone is reading it.
+func (x *Index) TrimCascaded(ctx context.Context, bucket string) error {
+	var refiled Position
+	err := x.viewDurable(func(s *State) {
+		if b, _ := s.Buckets.Get(bucket); x.pinned[bucket] == 0 {
+			refiled = b.Cascaded
+		}
+	})
+	if err != nil || refiled.Blocks == 0 {
+		return err
+	}
+	return cluster.Trim(ctx, x.cluster, x.layout.topic(bucket), keeper, refiled.At)
 }
 
 func (s *State) cascade(bucket string, to Position, records []Record) {

@@ -7,6 +7,9 @@ type BurstResult struct {
 	Records, Tombstones map[string]int64
 	// Held are those of the records that still wait. They go to the held bucket.
 	Held []Record
+	// Next are the firings that follow those among the records. Ended counts the schedules that have none.
+	Next  []Record
+	Ended int64
 }
 
 // Burst returns a partition's burst, if one is open.
@@ -26,16 +29,16 @@ func (x *Index) BeginBurst(partition string, b Burst) error {
 	return x.commit(func(s *State) { s.Bursts.Set(partition, b) })
 }
 
-// FinishBurst counts a burst's records out, files those that are held, and
-// closes the burst, in one commit.
-func (x *Index) FinishBurst(partition string, r BurstResult) error {
-	_, err := x.file(Filing{Records: r.Held, Hold: true, With: func(s *State) { s.finishBurst(partition, r) }})
-	return err
+// FinishBurst counts a burst's records out, files those that are held and the next
+// firings, and closes the burst, in one commit.
+func (x *Index) FinishBurst(partition string, r BurstResult) (func(Record) Hint, error) {
+	return x.file(Filing{Records: r.Held, Hold: true, Next: r.Next, With: func(s *State) { s.finishBurst(partition, r) }})
 }
 
 func (s *State) finishBurst(partition string, r BurstResult) {
 	s.countOut(partition, r)
 	s.Bursts.Delete(partition)
+	s.editLife(partition, func(l *Life) { l.Schedules -= r.Ended })
 }
 
 // HoldOverdue is FinishBurst for records of which no copy was tried. A burst

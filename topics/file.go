@@ -28,6 +28,8 @@ type Filing struct {
 	Records []Record
 	// Hold puts the records in their partition's held bucket, not in the wheel.
 	Hold bool
+	// Next goes in the wheel, beside records that are held.
+	Next []Record
 	// NotAfter, if set, makes the filing fail rather than commit later than that.
 	NotAfter time.Time
 	// With changes the state in the same commit.
@@ -50,6 +52,9 @@ type filing struct {
 // either nothing is filed, or the Index is dead. hint says where each record
 // that was filed in the wheel went.
 func (x *Index) file(f Filing) (hint func(Record) Hint, err error) {
+	if len(f.Records) == 0 {
+		f.Records, f.Next, f.Hold = f.Next, nil, false
+	}
 	if len(f.Records) == 0 {
 		return nil, x.commit(f.apply)
 	}
@@ -183,6 +188,7 @@ func (x *Index) place(s *State, round []*filing) map[string]*share {
 	}
 	w, now, bySpan := x.Wheel(), s.now(), map[wheel.Bucket]*share{}
 	for i, f := range round {
+		records := f.Records
 		if f.Hold {
 			partition := f.Records[0].Topic
 			name := s.HeldBucket(partition)
@@ -190,12 +196,11 @@ func (x *Index) place(s *State, round []*filing) map[string]*share {
 				name = fmt.Sprintf("%sheld-%d-%d", bucketPrefix(x.shard), s.clock, i)
 			}
 			sh := shareOf(name, Bucket{HeldFor: partition, Span: wheel.Bucket{StartAt: now.UTC().Truncate(time.Second)}})
-			sh.records = append(sh.records, f.Records...)
-			continue
+			sh.records, records = append(sh.records, f.Records...), f.Next
 		}
-		homes, counts := make([]*share, len(f.Records)), map[*share]int{}
-		for n := range f.Records {
-			span := w.Place(f.Records[n].Due(), now)
+		homes, counts := make([]*share, len(records)), map[*share]int{}
+		for n := range records {
+			span := w.Place(records[n].Due(), now)
 			sh := bySpan[span]
 			if sh == nil {
 				sh = shareOf(bucketPrefix(x.shard)+span.String(), Bucket{Span: span})
@@ -208,7 +213,7 @@ func (x *Index) place(s *State, round []*filing) map[string]*share {
 			sh.records = slices.Grow(sh.records, count)
 		}
 		for n, sh := range homes {
-			sh.records = append(sh.records, f.Records[n])
+			sh.records = append(sh.records, records[n])
 		}
 	}
 	return shares

@@ -206,3 +206,20 @@ func FuzzDecodeEntry(f *testing.F) {
 		}
 	})
 }
+
+func TestGoldenNotes(t *testing.T) {
+	const start = "\x03\x07\xe8\x07\x01\x00\x01p" // epoch, number, filed at, count, topic
+	record := Record{Topic: "p", Key: Key{DueAt: 9, ID: wire.ID{Ledger: 1, Entry: 2}}, Note: []byte("note")}
+	tombstone, firing := record, record
+	tombstone.Tombstone, firing.Metadata, firing.Payload = true, []byte("m"), []byte("b")
+	for stored, r := range map[string]Record{
+		string(enveloped("tyB\x01", []byte(start+"\x01\x09\x01\x02\x00\x00"+"\x00\x04note"))):       tombstone,
+		string(enveloped("tyB\x02", []byte(start+"\x04\x09\x01\x02\x00\x00"+"\x01m\x01b\x04note"))): firing,
+	} {
+		want := Block{Epoch: 3, Number: 7, FiledAt: 1000, Records: []Record{r}}
+		require.Equal(t, stored, string(want.encode()))
+		got, err := decodeBlock([]byte(stored))
+		require.NoError(t, err)
+		require.Equal(t, want, got)
+	}
+}

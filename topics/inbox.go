@@ -4,8 +4,18 @@ import (
 	"context"
 	"strconv"
 
+	"tarry/internal/cluster"
 	"tarry/internal/wire"
 )
+
+// Bans is the topic on which a shard keeps its cancels of what is yet to be sent, and
+// the subscription that keeps it.
+func (l Layout) Bans(shard int) (topic, subscription string) {
+	return l.topic("bans-" + strconv.Itoa(shard)), keeper
+}
+
+// Keeper is the subscription that keeps an inbox.
+func (Layout) Keeper() string { return keeper }
 
 // Inbox is the topic to which gateways write a shard's delayed sends.
 func (l Layout) Inbox(shard int) string { return l.topic("inbox-" + strconv.Itoa(shard)) }
@@ -38,7 +48,8 @@ func (x *Index) HasInbox() (yes bool) {
 // has an inbox. From then on no older build can own the shard.
 func (x *Index) OpenInbox(ctx context.Context) error {
 	notices, subscription := x.layout.Notices(x.shard)
-	for _, t := range [][2]string{{x.layout.Inbox(x.shard), keeper}, {x.layout.Seeks(), keeper}, {notices, subscription}} {
+	bans, _ := x.layout.Bans(x.shard)
+	for _, t := range [][2]string{{x.layout.Inbox(x.shard), keeper}, {x.layout.Seeks(), keeper}, {bans, keeper}, {notices, subscription}} {
 		if err := x.cluster.CreateTopic(ctx, t[0], t[1], nil); err != nil {
 			return err
 		}
@@ -81,11 +92,26 @@ func (s *State) moveInbox(near bool, through wire.ID, partitions map[string]bool
 	s.inbox = &row
 
 	for partition := range partitions {
-		s.editLife(partition, func(l *Life) { l.Inboxed = true })
-		if plan, _ := s.Plans.Get(partition); plan.Drained { // by a gateway that no fence stopped
-			s.Replan(partition, func(p *Plan) { p.Draining, p.Drained = true, false })
-		}
+		s.inboxed(partition)
 	}
+}
+
+// inboxed notes that a partition has a record with no original. If a drain has
+// ended just before, that goes on.
+func (s *State) inboxed(partition string) {
+	s.editLife(partition, func(l *Life) { l.Inboxed = true })
+	if plan, _ := s.Plans.Get(partition); plan.Drained {
+		s.Replan(partition, func(p *Plan) { p.Draining, p.Drained = true, false })
+	}
+}
+
+// FileOwn files records of a partition that the owner has made, and any tombstones. That
+// gives the partition so many more schedules. The shard must have an inbox.
+func (x *Index) FileOwn(partition string, records []Record, schedules int64) (func(Record) Hint, error) {
+	return x.file(Filing{Records: records, With: func(s *State) {
+		s.inboxed(partition)
+		s.editLife(partition, func(l *Life) { l.Schedules += schedules })
+	}})
 }
 
 // KeepInboxed sets a partition's Inboxed, since a keeper stands on it.
@@ -129,7 +155,7 @@ func (x *Index) TrimInbox(ctx context.Context, last wire.ID) (wire.ID, error) {
 	if err := x.viewDurable(func(s *State) { filed = s.inbox.both() }); err != nil || !filed.After(last) {
 		return last, err
 	}
-	if err := trim(ctx, x.cluster, x.layout.Inbox(x.shard), keeper, filed); err != nil {
+	if err := cluster.Trim(ctx, x.cluster, x.layout.Inbox(x.shard), keeper, filed); err != nil {
 		return last, err
 	}
 	return filed, nil
@@ -142,5 +168,5 @@ func (x *Index) TrimNotices(ctx context.Context, through wire.ID) error {
 		return err
 	}
 	topic, subscription := x.layout.Notices(x.shard)
-	return trim(ctx, x.cluster, topic, subscription, through)
+	return cluster.Trim(ctx, x.cluster, topic, subscription, through)
 }

@@ -104,7 +104,7 @@ func (x *Index) Wheel() wheel.Wheel { return x.layout.Wheel }
 
 // Fits reports whether a block can hold r, and a broker would take its copy.
 func (x *Index) Fits(r Record) bool {
-	return len(r.Metadata)+len(r.Payload) <= x.Room(r.Topic, math.MaxInt)
+	return len(r.Metadata)+len(r.Payload)+len(r.Note) <= x.Room(r.Topic, math.MaxInt)
 }
 
 // Room is the most metadata and payload that a record may have, on a partition

@@ -196,22 +196,10 @@ func (j *journal) flush(ctx context.Context) error {
 		}
 	}
 	j.entries, j.bytes, j.snapshot = 0, 0, j.bytes
-	if err := trim(ctx, j.cluster, j.topic, keeper, before); err != nil {
+	if err := cluster.Trim(ctx, j.cluster, j.topic, keeper, before); err != nil {
 		j.log.Warn("could not trim the journal; the next snapshot will", zap.Error(err))
 	}
 	return nil
-}
-
-// trim attaches as Failover, which a frozen owner's consumer cannot block.
-func trim(ctx context.Context, c cluster.Cluster, topic, subscription string, through wire.ID) error {
-	consumer, err := c.Subscribe(ctx, wire.Subscription{
-		Topic: topic, Name: subscription, Consumer: subscription, Type: pb.Subscribe_Failover, FromEarliest: true, Lane: laneIndex,
-	})
-	if err != nil {
-		return err
-	}
-	defer consumer.Close()
-	return consumer.AckThrough(through)
 }
 
 // view shows look the state, including changes that are not yet durable.

@@ -51,6 +51,12 @@ func (l Layout) Cancels(shard int) (topic, subscription string) {
 	return l.topic("cancels"), "tarry-shard-" + strconv.Itoa(shard)
 }
 
+// History is the topic that says what has become of a shard's messages, and the
+// subscription that keeps it.
+func (l Layout) History(shard int) (topic, subscription string) {
+	return l.topic("history-" + strconv.Itoa(shard)), keeper
+}
+
 func (l Layout) topic(local string) string { return wire.TopicIn(l.Namespace, local) }
 func (l Layout) journal(shard int) string  { return l.topic("journal-" + strconv.Itoa(shard)) }
 
@@ -93,9 +99,11 @@ func (l Layout) Prepare(ctx context.Context, c cluster.Cluster) error {
 				return err
 			}
 		}
-		topic, subscription := l.Cancels(shard)
-		if err := c.CreateTopic(ctx, topic, subscription, nil); err != nil {
-			return err
+		for _, names := range []func(int) (string, string){l.Cancels, l.History} {
+			topic, subscription := names(shard)
+			if err := c.CreateTopic(ctx, topic, subscription, nil); err != nil {
+				return err
+			}
 		}
 	}
 	return c.CreateTopic(ctx, l.Members(), "", nil)

@@ -41,7 +41,7 @@ func TestGoldenLayout(t *testing.T) {
 		}
 		all, err := c.Topics(t.Context(), l.Namespace)
 		require.NoError(t, err)
-		require.Equal(t, []string{index + "cancels", index + "journal-0", index + "journal-1", index + "members"}, all)
+		require.Equal(t, []string{index + "cancels", index + "history-0", index + "history-1", index + "journal-0", index + "journal-1", index + "members"}, all)
 	})
 }
 

@@ -10,6 +10,9 @@ type Life struct {
 	End End `json:"end,omitempty"`
 	// Inboxed is set while records from the inbox may wait, or their keeper stand.
 	Inboxed bool `json:"inboxed,omitempty"`
+	// Schedules is how many it has. Replaces is set once a message has replaced by its key.
+	Schedules int64 `json:"schedules,omitempty"`
+	Replaces  bool  `json:"replaces,omitempty"`
 	// NewRoute is set from when it becomes a route's source until the tap has
 	// attached. From then until an adoption, Unrouted is the last entry before the route.
 	NewRoute bool     `json:"newRoute,omitempty"`
@@ -82,6 +85,12 @@ func (x *Index) Release(partition string) error {
 			l.End = ""
 		}
 	})
+	return err
+}
+
+// NoteReplaces sets a partition's Replaces.
+func (x *Index) NoteReplaces(partition string) error {
+	_, err := x.relive(partition, func(_ *State, l *Life) { l.Replaces = true })
 	return err
 }
 

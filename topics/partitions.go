@@ -24,6 +24,12 @@ func (x *Index) Lots(partition string) (lots []Lot) {
 	return lots
 }
 
+// Waiting returns how many of a partition's messages wait.
+func (x *Index) Waiting(partition string) (n int64) {
+	x.view(func(s *State) { n = s.Waiting(partition) })
+	return n
+}
+
 // Holders returns the partitions of which any bucket holds something.
 func (x *Index) Holders() (partitions []string) {
 	x.view(func(s *State) { partitions = s.Holders() })

@@ -120,8 +120,8 @@ func (r *Reader) reportDamage() error {
 		return nil
 	}
 	return r.x.commit(func(s *State) {
-		// A bucket that has just been finished and deleted is not damaged.
-		if b, exists := s.Buckets.Get(r.name); exists && !b.Damaged && s.Remaining(r.name) > 0 {
+		// A bucket is not damaged by having just been finished and deleted, or refiled and trimmed.
+		if b, exists := s.Buckets.Get(r.name); exists && !b.Damaged && s.Remaining(r.name) > 0 && r.position.Blocks >= b.Cascaded.Blocks {
 			r.x.log.Error("a block is unreadable or missing: its bucket is kept, and the other blocks are delivered",
 				zap.String("bucket", r.name), zap.Uint32("block", r.position.Blocks))
 			b.Damaged = true

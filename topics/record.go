@@ -41,13 +41,18 @@ func (k Key) Due() time.Time { return time.UnixMilli(k.DueAt).UTC() }
 type Record struct {
 	Topic string // the business partition
 	Key
-	// A tombstone has the Topic and Key of its record, and no bytes.
+	// A tombstone has the Topic and Key of its record, and no bytes but its Note.
 	Tombstone bool
 	// Superseded marks the tombstone of a record whose message lives on, in the
 	// next generation.
 	Superseded        bool
 	Metadata, Payload []byte // as the original had them
+	// Note is a tombstone's message.Change, or the schedule.Rule of a firing.
+	Note []byte
 }
 
+// IsFiring reports whether the record is the next firing of a schedule.
+func (r *Record) IsFiring() bool { return !r.Tombstone && len(r.Note) > 0 }
+
 // Size is roughly how many bytes the record takes in a block or in memory.
-func (r Record) Size() int { return len(r.Metadata) + len(r.Payload) + recordOverhead }
+func (r Record) Size() int { return len(r.Metadata) + len(r.Payload) + len(r.Note) + recordOverhead }

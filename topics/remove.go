@@ -47,7 +47,9 @@ func (l Layout) Remove(ctx context.Context, c cluster.Cluster) error {
 	notices, _ := l.Notices(0)
 	all = append(all, notices, l.Seeks(), cancels, l.Members())
 	for shard := l.Shards - 1; shard >= 0; shard-- {
-		all = append(all, l.Inbox(shard), l.journal(shard))
+		history, _ := l.History(shard)
+		bans, _ := l.Bans(shard)
+		all = append(all, history, bans, l.Inbox(shard), l.journal(shard))
 	}
 	for _, topic := range all {
 		if err := c.DeleteTopic(ctx, topic); err != nil {

@@ -27,15 +27,20 @@ func cancelVerb() *cobra.Command {
 		Short: "Cancel waiting messages, by ID or by key",
 		Long: "Cancel waiting messages, by ID or by key. An ID or key of - reads them from standard input, one a line.\n" +
 			"The exit status is 2 unless every one is cancelled.",
-		Example: "  tarry cancel orders 18:0:-1\n  tarry cancel orders --key order-1042\n  tarry cancel orders - < ids.txt",
+		Example: "  tarry cancel orders 18:0:-1\n  tarry cancel orders --key order-1042 --for 10m\n  tarry cancel orders - < ids.txt",
 	}
 	keys := cmd.Flags().StringArray("key", nil, "cancel every waiting message with this `KEY`; may be repeated")
+	ahead := cmd.Flags().String("for", "", "also cancel what is sent with those keys in the next `DURATION`")
 	return remoteVerb(cmd, func(ctx context.Context, r remote, args []string) error {
 		if len(args[1:])+len(*keys) == 0 {
 			return errors.New("nothing to cancel: give an ID, --key KEY, or - to read IDs from standard input")
 		}
 		request, err := cancelRequest(args[0], args[1:], *keys, cmd.InOrStdin())
 		if err != nil {
+			return err
+		}
+		request.For = *ahead
+		if err := notEmpty(cmd, "for"); err != nil {
 			return err
 		}
 		results := []api.Result{}
@@ -110,16 +115,25 @@ func withInput(given []string, stdin io.Reader, check func(string) error) (all [
 func words[T ~string](word T) string { return strings.ReplaceAll(string(word), "_", " ") }
 
 func outcome(r api.Result) string {
-	switch text := words(r.Outcome); {
+	text, done := words(r.Outcome), fmt.Sprintf("%d cancelled", r.Cancelled)
+	if r.Rescheduled > 0 {
+		done = fmt.Sprintf("%d rescheduled", r.Rescheduled)
+	}
+	if !r.DueAt.IsZero() {
+		text += " for " + api.Stamp(r.DueAt)
+	}
+	if !r.Until.IsZero() {
+		done += ", as is what is sent by " + api.Stamp(r.Until)
+	}
+	switch {
 	case r.Batched > 0:
-		return fmt.Sprintf("%s (%d cancelled, %d too late, %d in batches)", text, r.Cancelled, r.TooLate, r.Batched)
+		return fmt.Sprintf("%s (%s, %d too late, %d in batches)", text, done, r.TooLate, r.Batched)
+	case r.Scheduled > 0:
+		return fmt.Sprintf("%s (%s, %d too late, %d of schedules, which only tarry schedule changes)", text, done, r.TooLate, r.Scheduled)
 	case r.Detail != "":
 		return text + ": " + oneLine(r.Detail)
-	case r.Cancelled+r.TooLate > 0:
-		return fmt.Sprintf("%s (%d cancelled, %d too late)", text, r.Cancelled, r.TooLate)
-	case !r.DueAt.IsZero():
-		return text + " for " + api.Stamp(r.DueAt)
-	default:
-		return text
+	case r.Cancelled+r.Rescheduled+r.TooLate > 0 || !r.Until.IsZero():
+		return fmt.Sprintf("%s (%s, %d too late)", text, done, r.TooLate)
 	}
+	return text
 }

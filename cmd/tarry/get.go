@@ -2,8 +2,8 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -15,10 +15,19 @@ import (
 func init() { verbs = append(verbs, getVerb) }
 
 func getVerb() *cobra.Command {
-	cmd := &cobra.Command{Use: "get TOPIC ID", Short: "Trace one message", Example: "  tarry get orders 18:0:-1"}
+	cmd := &cobra.Command{
+		Use:     "get TOPIC ID",
+		Short:   "Trace one message, or the last that were sent with a key",
+		Example: "  tarry get orders 18:0:-1\n  tarry get orders --key order-1042",
+	}
 	withPayload := cmd.Flags().Bool("payload", false, "show the payload too, which needs the admin role")
-	return remoteVerb(cmd, func(ctx context.Context, r remote, args []string) error {
-		m, err := r.Get(ctx, args[0], args[1], *withPayload)
+	key := cmd.Flags().String("key", "", "in place of an ID, the messages with this `KEY`, latest first")
+	limit := cmd.Flags().Int("limit", api.DefaultKeyed, "with --key, at most `N` messages")
+	return keyedVerb(cmd, func(ctx context.Context, r remote, topic, id string) error {
+		if id == "" {
+			return r.getKey(ctx, topic, *key, *limit, *withPayload)
+		}
+		m, err := r.Get(ctx, topic, id, *withPayload)
 		if err == nil {
 			err = r.print(m, func(t table) { messageRows(t, m) })
 		}
@@ -29,26 +38,56 @@ func getVerb() *cobra.Command {
 	})
 }
 
-func messageRows(t table, m api.Message) {
-	field := func(name, value string) {
-		if value != "" {
-			t.row(name, value)
+func (r remote) getKey(ctx context.Context, topic, key string, limit int, withPayload bool) error {
+	found, err := r.GetKey(ctx, topic, key, limit, withPayload)
+	if errors.Is(err, control.ErrNotServed) || errors.Is(err, control.ErrRebuilding) {
+		return unmet("%w", err)
+	} else if err != nil {
+		return err
+	}
+	err = r.print(found, func(t table) {
+		for i, m := range found.Messages {
+			if i > 0 {
+				t.row()
+			}
+			messageRows(t, m)
 		}
+	})
+	if err == nil && len(found.Messages) == 0 {
+		return unmet("no message with that key waits, or is remembered")
 	}
-	field("topic", m.Topic)
-	field("id", m.ID)
-	field("state", words(m.State))
-	field("detail", oneLine(m.Detail))
-	field("due", api.Stamp(m.DueAt))
+	return err
+}
+
+func messageRows(t table, m api.Message) {
+	t.field("topic", m.Topic)
+	t.field("id", m.ID)
+	t.field("state", words(m.State))
+	t.field("detail", oneLine(m.Detail))
+	t.field("due", api.Stamp(m.DueAt))
 	if m.Rescheduled > 0 {
-		field("reschedules", fmt.Sprint(m.Rescheduled))
+		t.field("reschedules", fmt.Sprint(m.Rescheduled))
 	}
-	field("bucket", m.Bucket)
-	field("copy topic", m.CopyTopic)
-	field("copy id", m.CopyID)
-	field("key", m.Key)
-	for _, name := range slices.Sorted(maps.Keys(m.Properties)) {
-		field("property", name+"="+m.Properties[name])
+	t.field("bucket", m.Bucket)
+	t.field("copy topic", m.CopyTopic)
+	t.field("copy id", m.CopyID)
+	t.content(m.Key, m.Properties)
+	t.field("payload", string(m.Payload))
+	for _, e := range m.History {
+		t.field("history", eventText(e))
 	}
-	field("payload", string(m.Payload))
+}
+
+func eventText(e control.Event) string {
+	text := words(e.What)
+	if e.By != "" {
+		text += " by " + e.By
+	}
+	if !e.DueAt.IsZero() {
+		text += ", for " + api.Stamp(e.DueAt)
+	}
+	if e.At.IsZero() {
+		return text
+	}
+	return e.At.Format("2006-01-02T15:04:05.000Z") + " " + text
 }

@@ -14,8 +14,8 @@ import (
 var layers = []string{
 	"cmd/tarry", "bench", "internal/trial", "internal/localbroker",
 	"internal/daemon", "internal/api", "internal/doctor", "internal/sidecar", "internal/gateway",
-	"internal/control", "indexer", "rewriter", "internal/partition", "internal/store",
-	"config", "internal/inbox", "topics", "wheel", "internal/envelope", "internal/cluster",
+	"internal/control", "indexer", "rewriter", "internal/partition", "internal/history", "internal/store",
+	"config", "internal/inbox", "topics", "wheel", "internal/schedule", "internal/envelope", "internal/cluster",
 	"internal/message", "internal/parse", "internal/wire", "internal/wire/pb", "internal/loop", "internal/version",
 }
 

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -33,7 +36,7 @@ func remoteVerb(cmd *cobra.Command, do func(ctx context.Context, r remote, args 
 	cmd.Args = func(_ *cobra.Command, args []string) error {
 		required, _, more := strings.Cut(cmd.Use, " [")
 		if want := len(strings.Fields(required)) - 1; len(args) < want || len(args) > want && !more {
-			return fmt.Errorf("wrong number of arguments (%d): write tarry %s", len(args), cmd.Use)
+			return fmt.Errorf("wrong number of arguments (%d): write %s %s", len(args), cmp.Or(cmd.Parent(), cmd).CommandPath(), cmd.Use)
 		}
 		return nil
 	}
@@ -54,6 +57,40 @@ func remoteVerb(cmd *cobra.Command, do func(ctx context.Context, r remote, args 
 		return err
 	}
 	return cmd
+}
+
+// keyedVerb is remoteVerb for one that takes a topic and an ID, or --key in place of the ID.
+func keyedVerb(cmd *cobra.Command, do func(ctx context.Context, r remote, topic, id string) error) *cobra.Command {
+	remoteVerb(cmd, func(ctx context.Context, r remote, args []string) error {
+		if len(args) == 1 {
+			return do(ctx, r, args[0], "")
+		} else if args[1] == "" {
+			return errors.New("the ID is empty")
+		}
+		return do(ctx, r, args[0], args[1])
+	})
+	withID := cmd.Args
+	cmd.Args = func(_ *cobra.Command, args []string) error {
+		if !cmd.Flag("key").Changed {
+			return withID(cmd, args)
+		} else if len(args) != 1 {
+			return fmt.Errorf("with --key, give only the topic: write %s TOPIC --key KEY", cmd.CommandPath())
+		}
+		return notEmpty(cmd, "key")
+	}
+	return cmd
+}
+
+// notEmpty refuses flags that are given as "", as an unset shell variable would, or not in UTF-8.
+func notEmpty(cmd *cobra.Command, names ...string) error {
+	for _, name := range names {
+		if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
+			return fmt.Errorf("--%s is empty: give it a value, or leave it out", name)
+		} else if !utf8.ValidString(flag.Value.String()) {
+			return fmt.Errorf("--%s is not UTF-8", name)
+		}
+	}
+	return nil
 }
 
 // unmet is the error of a request that was answered, but not as was hoped.
@@ -87,6 +124,20 @@ func (t table) row(cells ...any) {
 	_, _ = fmt.Fprintln(t, strings.TrimRight(strings.Join(texts, "\t"), "\t"))
 }
 
+// field writes a name and its value, unless that is empty.
+func (t table) field(name, value string) {
+	if value != "" {
+		t.row(name, value)
+	}
+}
+
+func (t table) content(key string, properties map[string]string) {
+	t.field("key", key)
+	for _, name := range slices.Sorted(maps.Keys(properties)) {
+		t.field("property", name+"="+properties[name])
+	}
+}
+
 // printable quotes a text that a terminal would act on, as a message's key may be.
 func printable(s string) string {
 	if !utf8.ValidString(s) || strings.ContainsFunc(s, func(r rune) bool { return !strconv.IsGraphic(r) }) {
@@ -100,12 +151,5 @@ func dueRange(cmd *cobra.Command, r *api.Range) {
 	cmd.Flags().StringVar(&r.From, "from", "", "only messages due at or after this `TIME`, such as 2030-01-31T09:00:00Z or +1h")
 	cmd.Flags().StringVar(&r.Before, "before", "", "only messages due before this `TIME`")
 	// An unset shell variable must not widen a purge to the whole topic.
-	cmd.PreRunE = func(*cobra.Command, []string) error {
-		for _, name := range []string{"from", "before"} {
-			if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
-				return fmt.Errorf("--%s is empty: give a time, or leave it out", name)
-			}
-		}
-		return nil
-	}
+	cmd.PreRunE = func(*cobra.Command, []string) error { return notEmpty(cmd, "from", "before") }
 }

@@ -76,10 +76,21 @@ func (s *server) identify(r *http.Request) (config.Grant, error) {
 }
 
 func (c *call) need(role config.Role, what string) error {
-	if c.grant.Role < role {
+	if !c.grant.Role.Includes(role) {
 		return refuse(codeForbidden, "%s needs the %s role, and the token of %s has %s", what, role, c.grant.Name, c.grant.Role)
 	}
 	return nil
+}
+
+// unlimited keeps what tells of every topic from a token that is for some.
+func unlimited(serve func(http.ResponseWriter, *call)) func(http.ResponseWriter, *call) {
+	return func(w http.ResponseWriter, c *call) {
+		if c.grant.Limited() {
+			writeError(w, refuse(codeForbidden, "%s tells of every topic, and the token of %s is for some only", c.request.URL.Path, c.grant.Name))
+			return
+		}
+		serve(w, c)
+	}
 }
 
 // audit logs a change, with who made it. Anyone can say that a request was

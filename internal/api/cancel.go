@@ -12,12 +12,11 @@ import (
 	"go.uber.org/zap"
 
 	"tarry/internal/control"
-	"tarry/internal/parse"
 )
 
 // weight orders the outcomes that a key can have on different partitions. The
 // last that occurs is the key's.
-var weight = []control.Outcome{"", control.Unknown, control.NotServed, control.Cancelled, control.TooLate, control.Rebuilding}
+var weight = []control.Outcome{"", control.Unknown, control.NotServed, control.Cancelled, control.Rescheduled, control.TooLate, control.Rebuilding}
 
 const detailUnserved = "a partition is not served, so the broker may have other messages with this key"
 
@@ -42,11 +41,17 @@ func (c *call) cancel(ctx context.Context) (Cancels, error) {
 	case n > MaxCancels:
 		return Cancels{}, refuse(codeTooLarge, "one request may name at most %d IDs and keys, and this has %d", MaxCancels, n)
 	}
+	var until time.Time
+	if ahead, err := control.Ahead(r.For, r.Keys); err != nil {
+		return Cancels{}, refuse(codeInvalid, "%v", err)
+	} else if ahead > 0 {
+		until = c.Now().Add(ahead).UTC().Truncate(time.Millisecond)
+	}
 	t, err := c.target(ctx, r.Topic)
 	if err != nil {
 		return Cancels{}, err
 	}
-	results, byPartition, keys, err := t.split(r)
+	results, byPartition, keys, err := t.split(r, until)
 	if err != nil {
 		return Cancels{}, err
 	}
@@ -80,12 +85,17 @@ func (c *call) cancel(ctx context.Context) (Cancels, error) {
 			results[place].Detail = detailUnserved
 		}
 	}
-	c.auditCancels(t.name, results, err)
+	for _, place := range keys.places {
+		if !unserved[place] && results[place].Outcome != control.Rebuilding {
+			results[place].Until = until
+		}
+	}
+	c.auditCancels(t.name, results, until, err)
 	return Cancels{results}, err
 }
 
 // split returns the IDs of each partition that is to be asked, and the keys, which go to all.
-func (t target) split(r CancelRequest) (results []Result, byPartition map[string]cancels, keys cancels, _ error) {
+func (t target) split(r CancelRequest, until time.Time) (results []Result, byPartition map[string]cancels, keys cancels, _ error) {
 	byPartition = map[string]cancels{}
 	for i, id := range r.IDs {
 		partition, ref, err := t.locate(fmt.Sprintf("ids[%d]", i), id)
@@ -101,7 +111,7 @@ func (t target) split(r CancelRequest) (results []Result, byPartition map[string
 		if key == "" {
 			return nil, nil, keys, refuse(codeInvalid, "keys[%d]: it is empty", i)
 		}
-		keys.add(control.Ref{Key: key, Batch: -1}, len(results))
+		keys.add(control.Ref{Key: key, Batch: -1, Until: until}, len(results))
 		results = append(results, Result{Key: key})
 	}
 	for _, partition := range t.partitions {
@@ -116,12 +126,15 @@ func (c *call) cancelOn(ctx context.Context, partition string, refs []control.Re
 	results, err := atOwner(ctx, c, partition, func(owned control.Partitions) (results []Result, _ error) {
 		answers, err := owned.Cancel(ctx, partition, refs)
 		for _, a := range answers {
-			results = append(results, Result{Outcome: a.Outcome, Cancelled: a.Cancelled, TooLate: a.TooLate, Batched: a.Batched})
+			results = append(results, resultOf(a))
 		}
 		return results, err
 	}, func(ctx context.Context, owner Client) ([]Result, error) {
 		r := CancelRequest{Topic: partition}
 		for _, ref := range refs {
+			if !ref.Until.IsZero() {
+				r.For = max(time.Millisecond, ref.Until.Sub(c.Now())).String()
+			}
 			if ref.Key != "" {
 				r.Keys = append(r.Keys, ref.Key)
 			} else {
@@ -139,6 +152,10 @@ func (c *call) cancelOn(ctx context.Context, partition string, refs []control.Re
 	return results, nil
 }
 
+func resultOf(a control.Result) Result {
+	return Result{Outcome: a.Outcome, Cancelled: a.Cancelled, Rescheduled: a.Rescheduled, TooLate: a.TooLate, Batched: a.Batched, Scheduled: a.Scheduled}
+}
+
 func (r *Result) add(part Result) {
 	if slices.Index(weight, part.Outcome) > slices.Index(weight, r.Outcome) {
 		r.Outcome = part.Outcome
@@ -148,79 +165,30 @@ func (r *Result) add(part Result) {
 		r.Cancelled += part.Cancelled
 		r.TooLate += part.TooLate
 		r.Batched += part.Batched
+		r.Rescheduled += part.Rescheduled
+		r.Scheduled += part.Scheduled
 	}
-	if r.Outcome == control.Cancelled && r.Batched > 0 {
+	if (r.Outcome == control.Cancelled || r.Outcome == control.Rescheduled) && r.Batched+r.Scheduled > 0 {
 		r.Outcome = control.NotServed
 	}
 }
 
 // auditCancels logs all but the IDs and keys that are known to have changed nothing.
-func (c *call) auditCancels(topic string, results []Result, err error) {
+func (c *call) auditCancels(topic string, results []Result, until time.Time, err error) {
 	var ids, keys []string
 	for _, r := range results {
-		switch changed := err != nil || r.Outcome == control.Cancelled || r.Outcome == control.Rebuilding || r.Cancelled > 0; {
+		switch changed := err != nil || r.Outcome == control.Cancelled || r.Outcome == control.Rebuilding || r.Cancelled > 0 || !r.Until.IsZero(); {
 		case changed && r.Key != "":
 			keys = append(keys, r.Key)
 		case changed:
 			ids = append(ids, r.ID)
 		}
 	}
+	fields := []zap.Field{zap.Strings("ids", ids), zap.Strings("keys", keys)}
+	if !until.IsZero() {
+		fields = append(fields, zap.Time("until", until))
+	}
 	if len(ids)+len(keys) > 0 {
-		c.audit("cancel", topic, err, zap.Strings("ids", ids), zap.Strings("keys", keys))
+		c.audit("cancel", topic, err, fields...)
 	}
-}
-
-func (c *call) reschedule(ctx context.Context) (result Result, _ error) {
-	var r RescheduleRequest
-	if err := c.body(&r); err != nil {
-		return result, err
-	}
-	t, err := c.target(ctx, r.Topic)
-	if err != nil {
-		return result, err
-	}
-	partition, ref, err := t.locate("id", r.ID)
-	if err != nil {
-		return result, err
-	}
-	dueAt, err := r.dueAt(c.Now())
-	if err != nil {
-		return result, err
-	}
-	if now := c.Now().UTC().Truncate(time.Millisecond); dueAt.Before(now) {
-		dueAt = now
-	}
-	err = t.absent
-	if err == nil {
-		result, err = atOwner(ctx, c, partition, func(owned control.Partitions) (Result, error) {
-			answer, err := owned.Reschedule(ctx, partition, ref, dueAt)
-			return Result{Outcome: answer.Outcome}, err
-		}, func(ctx context.Context, owner Client) (Result, error) {
-			return owner.Reschedule(ctx, RescheduleRequest{Topic: partition, ID: idOn(partition, ref), At: Stamp(dueAt)})
-		})
-		c.audit("reschedule", t.name, err, zap.String("id", r.ID), zap.Time("due", dueAt), zap.String("outcome", string(result.Outcome)))
-	}
-	if err != nil {
-		result.Outcome, result.Detail, err = unanswered(err)
-	}
-	result.ID = r.ID
-	if result.Outcome == control.Rescheduled {
-		result.DueAt = dueAt
-	}
-	return result, err
-}
-
-func (r RescheduleRequest) dueAt(now time.Time) (time.Time, error) {
-	if (r.At == "") == (r.After == "") {
-		return time.Time{}, refuse(codeInvalid, "give the new due time as either at or after")
-	} else if r.At != "" {
-		return instant("at", r.At, now)
-	}
-	after, err := parse.Duration(r.After)
-	if err != nil {
-		return time.Time{}, invalid("after", err)
-	} else if after < 0 {
-		return time.Time{}, refuse(codeInvalid, "after: %q is negative; it counts from now, not from the old due time", r.After)
-	}
-	return now.Add(after).UTC().Truncate(time.Millisecond), nil
 }

@@ -85,6 +85,9 @@ func (c Client) Cancel(ctx context.Context, r CancelRequest) (results []Result, 
 		}
 		part.IDs = take(&r.IDs)
 		part.Keys = take(&r.Keys)
+		if len(part.Keys) > 0 || len(r.Keys) == 0 { // which it applies to, if there are any
+			part.For = r.For
+		}
 		answer, err := post[Cancels](ctx, c, "/v1/cancel", part)
 		results = append(results, answer.Results...)
 		if err != nil || len(r.IDs)+len(r.Keys) == 0 {
@@ -105,9 +108,11 @@ func (c Client) Get(ctx context.Context, topic, id string, withPayload bool) (Me
 
 // List returns waiting messages in due order. page is "" or an earlier Page's Next.
 func (c Client) List(ctx context.Context, r Range, page string, limit int) (Page, error) {
-	return get[Page](ctx, c, "/v1/messages", url.Values{
-		"topic": {r.Topic}, "from": {r.From}, "before": {r.Before}, "page": {page}, "limit": {strconv.Itoa(limit)},
-	})
+	query := url.Values{"topic": {r.Topic}, "from": {r.From}, "before": {r.Before}, "page": {page}, "limit": {strconv.Itoa(limit)}}
+	if r.Key != "" { // which an instance of the first release would refuse
+		query.Set("key", r.Key)
+	}
+	return get[Page](ctx, c, "/v1/messages", query)
 }
 
 // Purge cancels a range.

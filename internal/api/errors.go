@@ -25,6 +25,7 @@ const (
 	codeUnauthorized = "unauthorized"
 	codeForbidden    = "forbidden"
 	codeNotServed    = "not_served"
+	codeNoSchedule   = "no_schedule"
 	codeTooLarge     = "too_large"
 	codeRebuilding   = "rebuilding"
 	codeNoOwner      = "no_owner"
@@ -39,6 +40,7 @@ var codes = map[string]struct {
 	codeUnauthorized: {http.StatusUnauthorized, nil},
 	codeForbidden:    {http.StatusForbidden, nil},
 	codeNotServed:    {http.StatusNotFound, control.ErrNotServed},
+	codeNoSchedule:   {http.StatusNotFound, control.ErrNoSchedule},
 	codeTooLarge:     {http.StatusRequestEntityTooLarge, nil},
 	codeRebuilding:   {http.StatusServiceUnavailable, control.ErrRebuilding},
 	codeNoOwner:      {http.StatusServiceUnavailable, control.ErrNotOwner},

@@ -31,21 +31,33 @@ func (c *call) peer(m sidecar.Member) Client {
 	return Client{URL: m.URL, Token: string(c.grant.Token), HTTP: c.Peers, forwardTo: m.ID}
 }
 
+// place is a partition or a shard.
+type place struct {
+	name  string
+	owner func() (m sidecar.Member, self bool)
+}
+
 // atOwner does something to a partition: here, or there if another instance owns
 // it. It fails with control.ErrNotOwner if no owner can be found and reached.
 func atOwner[T any](ctx context.Context, c *call, partition string,
 	here func(control.Partitions) (T, error), there func(context.Context, Client) (T, error),
-) (answer T, err error) {
+) (T, error) {
+	p := place{"the shard of " + partition, func() (sidecar.Member, bool) { return c.Sidecar.Owner(partition) }}
+	return at(ctx, c, p, func() (T, error) { return here(c.Sidecar.Control()) }, there)
+}
+
+// at is atOwner for any place.
+func at[T any](ctx context.Context, c *call, p place, here func() (T, error), there func(context.Context, Client) (T, error)) (answer T, err error) {
 	startedAt := time.Now()
 	// err has the last attempt's failure, which says more than that ctx has ended.
 	_ = loop.Retry(ctx, zap.NewNop(), "", func() error {
-		switch owner, self := c.Sidecar.Owner(partition); {
+		switch owner, self := p.owner(); {
 		case self || c.forwarded:
-			answer, err = here(c.Sidecar.Control())
+			answer, err = here()
 		case owner.ID == "":
-			err = refuse(codeNoOwner, "the shard of %s has no owner just now", partition)
+			err = refuse(codeNoOwner, "%s has no owner just now", p.name)
 		default:
-			answer, err = forward(ctx, c, partition, owner, there)
+			answer, err = forward(ctx, c, p, owner, there)
 		}
 		if errors.Is(err, control.ErrNotOwner) && !c.forwarded && time.Since(startedAt) < ownerWait {
 			return err
@@ -56,12 +68,12 @@ func atOwner[T any](ctx context.Context, c *call, partition string,
 }
 
 // forward gives up when the shard is no longer the owner's, as when that is frozen.
-func forward[T any](ctx context.Context, c *call, partition string, owner sidecar.Member, ask func(context.Context, Client) (T, error)) (T, error) {
+func forward[T any](ctx context.Context, c *call, p place, owner sidecar.Member, ask func(context.Context, Client) (T, error)) (T, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	var watching sync.WaitGroup
 	watching.Go(func() {
 		for loop.Sleep(ctx, ownerCheck) == nil {
-			if now, _ := c.Sidecar.Owner(partition); now.ID != owner.ID {
+			if now, _ := p.owner(); now.ID != owner.ID {
 				cancel()
 			}
 		}
@@ -73,7 +85,7 @@ func forward[T any](ctx context.Context, c *call, partition string, owner sideca
 		err = refuse(codeNoOwner, "%v", err)
 	}
 	if err != nil {
-		err = fmt.Errorf("instance %s, which owns %s: %w", owner.ID, partition, err)
+		err = fmt.Errorf("instance %s, which owns %s: %w", owner.ID, p.name, err)
 	}
 	return answer, err
 }

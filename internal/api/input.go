@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -17,6 +18,8 @@ import (
 	"tarry/internal/parse"
 	"tarry/internal/wire"
 )
+
+var typeWords = strings.NewReplacer("[]string", "list of strings", "map[string]string", "map of strings", "[]uint8", "string in base64", "int64", "whole number")
 
 // body reads the request's JSON. It refuses a field that it does not know, since
 // a misspelt dry_run would otherwise be a purge.
@@ -42,7 +45,7 @@ func (c *call) body(into any) error {
 	decoder.DisallowUnknownFields()
 	err = decoder.Decode(into)
 	if wrong, is := errors.AsType[*json.UnmarshalTypeError](err); is && wrong.Field != "" {
-		return refuse(codeInvalid, "%s: wants a %s, not a JSON %s", wrong.Field, strings.Replace(wrong.Type.String(), "[]string", "list of strings", 1), wrong.Value)
+		return refuse(codeInvalid, "%s: wants a %s, not a JSON %s", wrong.Field, typeWords.Replace(wrong.Type.String()), wrong.Value)
 	} else if errors.Is(err, io.EOF) {
 		return refuse(codeInvalid, "body: it is empty, and wants a JSON object")
 	} else if err != nil {
@@ -81,13 +84,24 @@ func queryFlag(query url.Values, name string) (bool, error) {
 	return on, nil
 }
 
-func fullTopic(topic string) (string, error) {
+func queryLimit(query url.Values, usual, most int) (int, error) {
+	limit, err := strconv.Atoi(cmp.Or(query.Get("limit"), "0"))
+	if err != nil || limit < 0 || limit > most {
+		return 0, refuse(codeInvalid, "limit: %q is not a whole number up to %d", query.Get("limit"), most)
+	}
+	return cmp.Or(limit, usual), nil
+}
+
+// reached returns a topic's full name, if the caller's token is for it.
+func (c *call) reached(topic string) (string, error) {
 	if strings.TrimSpace(topic) == "" {
 		return "", refuse(codeInvalid, "topic: none is given")
 	}
 	full, err := wire.ParseTopic(topic)
 	if err != nil {
 		return "", invalid("topic", err)
+	} else if !c.grant.Reaches(full) {
+		return "", refuse(codeForbidden, "the token of %s is not for %s", c.grant.Name, full)
 	}
 	return full, nil
 }
@@ -107,6 +121,7 @@ func instant(field, text string, now time.Time) (time.Time, error) {
 }
 
 func (r Range) span(now time.Time) (span control.Span, err error) {
+	span.Key = r.Key
 	span.From, err = instant("from", r.From, now)
 	if err != nil {
 		return span, err
@@ -122,7 +137,7 @@ func (r Range) span(now time.Time) (span control.Span, err error) {
 }
 
 func rangeOf(topic string, span control.Span) Range {
-	return Range{topic, Stamp(span.From), Stamp(span.Before)}
+	return Range{Topic: topic, From: Stamp(span.From), Before: Stamp(span.Before)}
 }
 
 // Stamp writes a time as requests take it. The zero time is "".

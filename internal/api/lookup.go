@@ -6,12 +6,10 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
 
-	"tarry/config"
 	"tarry/internal/control"
 	"tarry/internal/parse"
 )
@@ -21,10 +19,7 @@ func (c *call) get(ctx context.Context) (m Message, _ error) {
 	if err != nil {
 		return m, err
 	}
-	withPayload, err := queryFlag(query, "payload")
-	if withPayload {
-		err = c.need(config.RoleAdmin, "a payload")
-	}
+	withPayload, err := c.wantsPayload(query)
 	if err != nil {
 		return m, err
 	}
@@ -38,15 +33,7 @@ func (c *call) get(ctx context.Context) (m Message, _ error) {
 	}
 	err = t.absent
 	if err == nil {
-		m, err = atOwner(ctx, c, partition, func(owned control.Partitions) (Message, error) {
-			found, err := owned.Get(ctx, partition, ref, withPayload)
-			if found.ID == (control.Place{}).ID {
-				found.ID, found.Batch = ref.ID, ref.Batch
-			}
-			return messageOf(partition, found, withPayload), err
-		}, func(ctx context.Context, owner Client) (Message, error) {
-			return owner.Get(ctx, partition, idOn(partition, ref), withPayload)
-		})
+		m, err = c.getOn(ctx, partition, ref, withPayload)
 	}
 	if err != nil {
 		outcome, detail, err := unanswered(err)
@@ -55,11 +42,23 @@ func (c *call) get(ctx context.Context) (m Message, _ error) {
 	return m, nil
 }
 
+func (c *call) getOn(ctx context.Context, partition string, ref control.Ref, withPayload bool) (Message, error) {
+	return atOwner(ctx, c, partition, func(owned control.Partitions) (Message, error) {
+		found, err := owned.Get(ctx, partition, ref, withPayload)
+		if found.ID == (control.Place{}).ID {
+			found.ID, found.Batch = ref.ID, ref.Batch
+		}
+		return messageOf(partition, found, withPayload), err
+	}, func(ctx context.Context, owner Client) (Message, error) {
+		return owner.Get(ctx, partition, idOn(partition, ref), withPayload)
+	})
+}
+
 func messageOf(partition string, found control.Message, withPayload bool) Message {
 	m := Message{
 		Topic: partition, ID: idOn(partition, control.Ref{ID: found.ID, Batch: found.Batch}), State: found.State,
 		DueAt: found.DueAt.UTC(), Rescheduled: found.Rescheduled, Bucket: found.Bucket, Key: found.Key,
-		Properties: found.Properties, CopyTopic: found.CopyPartition,
+		Properties: found.Properties, CopyTopic: found.CopyPartition, History: found.History,
 	}
 	if withPayload {
 		m.Payload = found.Payload
@@ -96,20 +95,21 @@ func readBookmark(r Range, page string, now time.Time) (b bookmark, err error) {
 }
 
 func (c *call) list(ctx context.Context) (Page, error) {
-	query, err := c.query("topic", "from", "before", "page", "limit")
+	query, err := c.query("topic", "from", "before", "key", "page", "limit")
 	if err != nil {
 		return Page{}, err
 	}
-	limit, err := strconv.Atoi(cmp.Or(query.Get("limit"), "0"))
-	if err != nil || limit < 0 || limit > MaxPage {
-		return Page{}, refuse(codeInvalid, "limit: %q is not a whole number up to %d", query.Get("limit"), MaxPage)
+	limit, err := queryLimit(query, DefaultPage, MaxPage)
+	if err != nil {
+		return Page{}, err
+	} else if query.Has("key") && query.Get("key") == "" {
+		return Page{}, refuse(codeInvalid, "key: it is empty")
 	}
-	limit = cmp.Or(limit, DefaultPage)
 	t, err := c.target(ctx, query.Get("topic"))
 	if err != nil {
 		return Page{}, err
 	}
-	at, err := readBookmark(Range{From: query.Get("from"), Before: query.Get("before")}, query.Get("page"), c.Now())
+	at, err := readBookmark(Range{From: query.Get("from"), Before: query.Get("before"), Key: query.Get("key")}, query.Get("page"), c.Now())
 	err = cmp.Or(err, t.absent)
 	if err != nil {
 		return Page{}, err
@@ -151,7 +151,7 @@ func (c *call) listOn(ctx context.Context, partition string, at bookmark, limit 
 		}
 		return page, err
 	}, func(ctx context.Context, owner Client) (Page, error) {
-		return owner.List(ctx, Range{Topic: partition}, at.String(), limit)
+		return owner.List(ctx, Range{Topic: partition, Key: at.Span.Key}, at.String(), limit)
 	})
 }
 

@@ -76,6 +76,7 @@ func (out sink) status(s sidecar.Status) {
 	out.put("published_cancels_skipped_total", "Published cancels that could not be read.", float64(s.SkippedCancels))
 	out.put("published_cancels_set_aside", "Topics whose published cancels cannot be applied yet.", float64(s.CancelsSetAside))
 	out.put("inbox_damaged_blocks_total", "Blocks of gateways' sends that could not be read.", float64(s.DamagedInboxBlocks))
+	out.put("history_lost_total", "Messages whose fate could not be written to the history.", float64(s.LostHistory))
 	owned := map[int]bool{}
 	for _, shard := range s.Shards {
 		owned[shard.Shard] = shard.Owned
@@ -118,8 +119,14 @@ func (out sink) topic(t sidecar.TopicStatus, levels []sidecar.LevelStatus) {
 	put("filed_total", "Messages filed in the index.", float64(t.Filed))
 	put("rewritten_total", "Copies written.", float64(t.Rewritten))
 	put("cancelled_total", "Messages cancelled or purged.", float64(t.Cancelled))
+	put("sent_total", "Messages filed by tarry send.", float64(t.Sent))
+	put("replaced_total", "Messages that a later one with their key replaced.", float64(t.Replaced))
+	put("dropped_total", "Replaced messages that left the index before their due time.", float64(t.Dropped))
+	put("schedules", "Schedules, paused or not.", float64(t.Schedules))
+	put("fired_total", "Firings of schedules that were written.", float64(t.Fired))
+	put("skipped_firings_total", "Times that missed firings of a schedule were passed over.", float64(t.Skipped))
 	put("expired_total", "Messages that expired before they could be written.", float64(t.Expired))
-	put("malformed_total", "x-delay and expiration properties that could not be read.", float64(t.Malformed))
+	put("malformed_total", "x-delay, expiration and tarry.replace properties that could not be read.", float64(t.Malformed))
 	put("unloads_total", "Times that tarry unloaded the partition.", float64(t.Unloads))
 	put("unheeded_acks_total", "Acknowledgements by a stored ID that stopped no delivery.", float64(t.UnheededAcks))
 	for reason, n := range t.Left {

@@ -3,8 +3,9 @@ info:
   title: tarry
   version: "1"
   description: |
-    Cancel, reschedule and look up the delayed messages that tarry holds. Any instance answers for any
-    shard, and every request may be repeated. `x-role` is the least role that a route needs.
+    Send, cancel, reschedule and look up delayed messages, and keep schedules. Any instance answers for any
+    shard, and every request may be repeated, but a send with no idempotency key. `x-role` is the least role that
+    a route needs, of read, cancel, send and admin. A token that is limited to some topics gets 403 for the rest.
 
     A **topic** is `orders`, `tenant/namespace/orders` or a full name, of a whole topic or of one partition.
     An **ID** is as any client prints or serialises it. A **time** is RFC 3339 with a zone, Unix seconds or
@@ -31,6 +32,7 @@ paths:
                 topic: {type: string, example: orders}
                 ids: {type: array, maxItems: 10000, items: {type: string, example: "18:0:-1"}}
                 keys: {type: array, maxItems: 10000, items: {type: string, minLength: 1}}
+                for: {type: string, description: "Also cancel what is sent with the keys in this much time, up to 24h.", example: 10m}
       responses:
         "200":
           description: A result for each ID and then each key, in order.
@@ -46,7 +48,7 @@ paths:
   /v1/reschedule:
     post:
       operationId: reschedule
-      summary: Give a message a new due time
+      summary: Give a message, or all that wait under a key, a new due time
       x-role: cancel
       requestBody:
         required: true
@@ -55,10 +57,11 @@ paths:
             schema:
               type: object
               additionalProperties: false
-              required: [topic, id]
+              required: [topic]
               properties:
                 topic: {type: string}
-                id: {type: string}
+                id: {type: string, description: Give either this or `key`.}
+                key: {type: string}
                 at: {type: string, description: A time. Give either this or `after`.}
                 after: {type: string, description: A duration from now., example: 2h}
       responses:
@@ -93,6 +96,7 @@ paths:
         - $ref: "#/components/parameters/topic"
         - {name: from, in: query, description: Due at or after this time., schema: {type: string}}
         - {name: before, in: query, description: Due before this time., schema: {type: string}}
+        - {name: key, in: query, description: Only those with this key., schema: {type: string}}
         - {name: page, in: query, description: An earlier page's `next`. It keeps that page's range., schema: {type: string}}
         - {name: limit, in: query, description: 0 is the default., schema: {type: integer, minimum: 0, maximum: 1000, default: 100}}
       responses:
@@ -107,6 +111,183 @@ paths:
                 properties:
                   messages: {type: array, items: {$ref: "#/components/schemas/Message"}}
                   next: {type: string, description: Absent on the last page.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/key:
+    get:
+      operationId: getKey
+      summary: Trace the last messages that were sent with a key, on every partition
+      x-role: read
+      parameters:
+        - $ref: "#/components/parameters/topic"
+        - {name: key, in: query, required: true, schema: {type: string}}
+        - {name: limit, in: query, description: 0 is the default., schema: {type: integer, minimum: 0, maximum: 100, default: 10}}
+        - {name: payload, in: query, description: "Of those that wait, up to 4 MiB in all. Needs the admin role.", schema: {type: boolean}}
+      responses:
+        "200":
+          description: Latest first. There may be none.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [messages]
+                properties:
+                  messages: {type: array, items: {$ref: "#/components/schemas/Message"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/send:
+    post:
+      operationId: send
+      summary: Send a delayed message to a served topic
+      x-role: send
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [topic]
+              properties:
+                topic: {type: string}
+                at: {type: string, description: A time. Give either this or `after`.}
+                after: {type: string, description: A duration from now., example: 30m}
+                key: {type: string}
+                properties: {type: object, additionalProperties: {type: string}}
+                payload: {type: string, description: Text. Give either this or `payload_base64`.}
+                payload_base64: {type: string, format: byte}
+                idempotency_key: {type: string, description: Nothing new is sent while a message that had it is remembered.}
+      responses:
+        "200":
+          description: The message is durable.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [topic, id, due]
+                properties:
+                  topic: {type: string, description: The partition.}
+                  id: {type: string}
+                  due: {type: string, format: date-time}
+                  repeated: {type: boolean, description: "It was sent earlier, with the same idempotency key."}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/schedule/set:
+    post:
+      operationId: setSchedule
+      summary: Make a schedule, or change the one of that name
+      x-role: send
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [name, topic]
+              properties:
+                name: {type: string}
+                topic: {type: string}
+                cron: {type: string, description: Give either this or `every`., example: 0 9 1 * *}
+                zone: {type: string, default: UTC, example: Europe/Berlin}
+                every: {type: string, example: 90s}
+                start: {type: string, description: A time.}
+                end: {type: string, description: A time.}
+                count: {type: integer, minimum: 0, description: 0 is for ever.}
+                missed: {type: string, default: last, description: "all, last or none."}
+                key: {type: string}
+                properties: {type: object, additionalProperties: {type: string}}
+                payload: {type: string, description: Text. Give either this or `payload_base64`.}
+                payload_base64: {type: string, format: byte}
+                was: {description: Only between instances., allOf: [{$ref: "#/components/schemas/Schedule"}]}
+      responses:
+        "200": {$ref: "#/components/responses/Schedule"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/schedule/pause:
+    post:
+      operationId: pauseSchedule
+      summary: Stop a schedule until it is resumed
+      x-role: send
+      requestBody: {$ref: "#/components/requestBodies/ScheduleName"}
+      responses:
+        "200": {$ref: "#/components/responses/Schedule"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/schedule/resume:
+    post:
+      operationId: resumeSchedule
+      summary: Let a paused schedule go on from now
+      x-role: send
+      requestBody: {$ref: "#/components/requestBodies/ScheduleName"}
+      responses:
+        "200": {$ref: "#/components/responses/Schedule"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/schedule/delete:
+    post:
+      operationId: deleteSchedule
+      summary: Delete a schedule
+      x-role: send
+      requestBody: {$ref: "#/components/requestBodies/ScheduleName"}
+      responses:
+        "200": {$ref: "#/components/responses/Schedule"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/schedule:
+    get:
+      operationId: getSchedule
+      summary: Show a schedule and its next firing
+      x-role: read
+      parameters:
+        - {name: name, in: query, required: true, schema: {type: string}}
+      responses:
+        "200": {$ref: "#/components/responses/Schedule"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/schedules:
+    get:
+      operationId: listSchedules
+      summary: List schedules by name
+      x-role: read
+      parameters:
+        - {name: topic, in: query, description: Only those of this topic., allowEmptyValue: true, schema: {type: string}}
+        - {name: name, in: query, description: Only the one of this name., allowEmptyValue: true, schema: {type: string}}
+        - {name: page, in: query, description: An earlier page's `next`., allowEmptyValue: true, schema: {type: string}}
+        - {name: limit, in: query, description: 0 is the default., schema: {type: integer, minimum: 0, maximum: 1000, default: 100}}
+        - {name: shard, in: query, description: Only between instances., schema: {type: integer}}
+      responses:
+        "200":
+          description: One page.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [schedules]
+                properties:
+                  schedules: {type: array, items: {$ref: "#/components/schemas/Schedule"}}
+                  next: {type: string, description: Absent on the last page.}
+                  hidden: {type: boolean, description: The name is in use on a topic that the token is not for.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/schedule/preview:
+    get:
+      operationId: previewSchedule
+      summary: Say when a schedule would fire
+      x-role: read
+      parameters:
+        - {name: cron, in: query, schema: {type: string}}
+        - {name: zone, in: query, schema: {type: string}}
+        - {name: every, in: query, schema: {type: string}}
+        - {name: start, in: query, schema: {type: string}}
+        - {name: end, in: query, schema: {type: string}}
+        - {name: from, in: query, description: The firings after this time., schema: {type: string, default: now}}
+        - {name: count, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 5}}
+      responses:
+        "200":
+          description: The times, with the zone's offsets.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [times]
+                properties:
+                  times: {type: array, items: {type: string, format: date-time}}
         default: {$ref: "#/components/responses/Error"}
   /v1/purge:
     post:
@@ -314,7 +495,25 @@ components:
     token: {type: http, scheme: bearer}
   parameters:
     topic: {name: topic, in: query, required: true, schema: {type: string}}
+  requestBodies:
+    ScheduleName:
+      required: true
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            required: [name]
+            properties:
+              name: {type: string}
+              topic: {type: string, description: Only between instances.}
+              set: {type: string, format: date-time, description: Only between instances.}
   responses:
+    Schedule:
+      description: The schedule as it is now, or as it was before it was deleted.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Schedule"}
     Text:
       description: Plain text.
       content:
@@ -322,7 +521,7 @@ components:
           schema: {type: string}
     Error:
       description: |
-        400 invalid; 401 unauthorized; 403 forbidden; 404 not_served; 413 too_large.
+        400 invalid; 401 unauthorized; 403 forbidden; 404 not_served or no_schedule; 413 too_large.
         503 rebuilding, no_owner or unavailable: part may have been done, so ask again.
       content:
         application/json:
@@ -331,7 +530,7 @@ components:
             additionalProperties: false
             required: [code, error]
             properties:
-              code: {type: string, enum: [invalid, unauthorized, forbidden, not_served, too_large, rebuilding, no_owner, unavailable]}
+              code: {type: string, enum: [invalid, unauthorized, forbidden, not_served, no_schedule, too_large, rebuilding, no_owner, unavailable]}
               error: {type: string, description: "The cause, for people."}
     Progress:
       description: Summed over the topic's partitions.
@@ -361,6 +560,9 @@ components:
         cancelled: {type: integer, description: How many of a key's messages are cancelled.}
         too_late: {type: integer, description: For how many of a key's messages it was too late.}
         batched: {type: integer, description: "How many of a key's messages go on waiting, since they are in a batch."}
+        rescheduled: {type: integer, description: How many of a key's messages are rescheduled.}
+        scheduled: {type: integer, description: "How many of a key's messages go on waiting, since they are firings of schedules."}
+        until: {type: string, format: date-time, description: What is sent with the key by then is cancelled too.}
         due: {type: string, format: date-time, description: A rescheduled message's new due time.}
         detail: {type: string, description: What "rebuilding" waits for or what a key's "cancelled" leaves out.}
     Message:
@@ -370,7 +572,7 @@ components:
       properties:
         topic: {type: string, description: The partition.}
         id: {type: string, description: "ledger:entry:partition, and :batch for one of a batch."}
-        state: {type: string, enum: [waiting, cancelled, rewritten, expired, left_to_broker, unknown, not_served, rebuilding]}
+        state: {type: string, enum: [waiting, cancelled, rewritten, expired, replaced, skipped, left_to_broker, unknown, not_served, rebuilding]}
         due: {type: string, format: date-time}
         rescheduled: {type: integer, description: How often.}
         bucket: {type: string}
@@ -380,6 +582,39 @@ components:
         copy_topic: {type: string}
         copy_id: {type: string}
         detail: {type: string, description: What "rebuilding" waits for.}
+        history: {type: array, items: {$ref: "#/components/schemas/Event"}, description: In order. A listing has none.}
+    Event:
+      type: object
+      additionalProperties: false
+      required: [what]
+      properties:
+        what: {type: string, enum: [sent, moved, replaced, cancelled, written, expired, skipped, left_to_broker]}
+        at: {type: string, format: date-time}
+        by: {type: string, description: "A producer's name, a token's, or the ID of the message that replaced it."}
+        due: {type: string, format: date-time, description: "The due time that it was sent with, or moved to."}
+    Schedule:
+      type: object
+      additionalProperties: false
+      required: [name, topic, missed, paused, fired, set]
+      properties:
+        name: {type: string}
+        topic: {type: string, description: The partition.}
+        cron: {type: string}
+        zone: {type: string}
+        every: {type: string}
+        anchor: {type: string, format: date-time, description: From when the interval counts.}
+        start: {type: string, format: date-time}
+        end: {type: string, format: date-time}
+        count: {type: integer}
+        missed: {type: string, enum: [all, last, none]}
+        key: {type: string}
+        properties: {type: object, additionalProperties: {type: string}}
+        paused: {type: boolean}
+        next: {type: string, format: date-time, description: Absent while it is paused.}
+        next_id: {type: string, description: The ID of that firing.}
+        fired: {type: integer}
+        last: {type: string, format: date-time, description: When the last firing was due.}
+        set: {type: string, format: date-time, description: When it was last set.}
     Status:
       type: object
       additionalProperties: false
@@ -398,6 +633,7 @@ components:
         published_cancels_skipped_total: {type: integer, description: Published cancels that could not be read.}
         published_cancels_set_aside: {type: integer, description: Topics whose published cancels cannot be applied yet.}
         inbox_damaged_blocks_total: {type: integer, description: Blocks of gateways' sends that could not be read.}
+        history_lost_total: {type: integer, description: Messages whose fate could not be written to the history.}
         instances: {type: array, items: {$ref: "#/components/schemas/Instance"}}
         shards: {type: array, items: {$ref: "#/components/schemas/Shard"}}
         levels: {type: array, items: {$ref: "#/components/schemas/Level"}}
@@ -474,6 +710,12 @@ components:
         oldest_overdue_seconds: {type: number}
         tap_lag: {type: integer}
         holes: {type: integer}
+        schedules: {type: integer, description: Each counts as one message that waits.}
+        sent_total: {type: integer}
+        replaced_total: {type: integer}
+        dropped_total: {type: integer, description: Replaced messages that left the index before their due time.}
+        fired_total: {type: integer}
+        skipped_firings_total: {type: integer}
         filed_total: {type: integer}
         rewritten_total: {type: integer}
         cancelled_total: {type: integer}

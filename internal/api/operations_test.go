@@ -35,7 +35,7 @@ func TestCancelGoesToEachOwnerWholeAndAnswersInOrder(t *testing.T) {
 	g.add(2, time.Hour, "mixed", waiting)
 	g.add(3, 0, "mixed", control.StateRewritten)
 
-	results, err := g.nodes[0].client.Cancel(t.Context(), CancelRequest{"orders", ids, []string{"both", "mixed", "none"}})
+	results, err := g.nodes[0].client.Cancel(t.Context(), CancelRequest{Topic: "orders", IDs: ids, Keys: []string{"both", "mixed", "none"}})
 	require.NoError(t, err)
 	assert.Equal(t, []Result{
 		{ID: ids[0], Outcome: control.Cancelled}, {ID: ids[1], Outcome: control.Cancelled}, {ID: ids[2], Outcome: control.TooLate}, {ID: ids[3], Outcome: control.Unknown},
@@ -62,7 +62,7 @@ func TestAnswersAreNeverSurerThanThePartitions(t *testing.T) {
 	g.edit(func() {
 		g.faults[wire.PartitionName(orders, 1)], g.faults[wire.PartitionName(orders, 3)] = control.ErrRebuilding, control.ErrNotServed
 	})
-	results, err := c.Cancel(ctx, CancelRequest{"orders", ids, []string{"k"}})
+	results, err := c.Cancel(ctx, CancelRequest{Topic: "orders", IDs: ids, Keys: []string{"k"}})
 	require.NoError(t, err)
 	assert.Equal(t, []control.Outcome{control.Cancelled, control.Rebuilding, control.NotServed, control.Rebuilding}, outcomes(results))
 	m, err := c.Get(ctx, "orders", ids[1], false)
@@ -88,7 +88,7 @@ func TestATopicIsNotServedOnlyOnceThatIsKnown(t *testing.T) {
 	c := g.nodes[0].client
 	for _, want := range []control.Outcome{control.NotServed, control.Rebuilding} {
 		for _, topic := range []string{"other", "orders-partition-9"} {
-			results, err := c.Cancel(t.Context(), CancelRequest{topic, []string{"1:2"}, []string{"k"}})
+			results, err := c.Cancel(t.Context(), CancelRequest{Topic: topic, IDs: []string{"1:2"}, Keys: []string{"k"}})
 			require.NoError(t, err)
 			assert.Equal(t, []control.Outcome{want, want}, outcomes(results))
 			moved, err := c.Reschedule(t.Context(), RescheduleRequest{Topic: topic, ID: "1:2", After: "1h"})
@@ -147,7 +147,7 @@ func TestPagesHaveEachMessageOnceInOrder(t *testing.T) {
 		var got []string
 		for page, turn := (Page{}), 0; turn == 0 || page.Next != ""; turn++ {
 			var err error
-			page, err = g.nodes[turn%2].client.List(t.Context(), Range{"orders", "+2m", "+18m"}, page.Next, limit)
+			page, err = g.nodes[turn%2].client.List(t.Context(), Range{Topic: "orders", From: "+2m", Before: "+18m"}, page.Next, limit)
 			require.NoError(t, err)
 			require.Len(t, page.Messages, min(limit, len(want)-len(got)))
 			require.NotEmpty(t, page.Messages)
@@ -169,7 +169,7 @@ func TestPurgeCountsBeforeItCancels(t *testing.T) {
 		dryRun bool
 		count  int64
 	}{{true, 4}, {false, 4}, {false, 0}} {
-		purged, err := g.nodes[1].client.Purge(t.Context(), PurgeRequest{Range{"orders", "+1h", "+5h"}, step.dryRun})
+		purged, err := g.nodes[1].client.Purge(t.Context(), PurgeRequest{Range{Topic: "orders", From: "+1h", Before: "+5h"}, step.dryRun})
 		require.NoError(t, err)
 		assert.Equal(t, Purged{orders, epoch.Add(time.Hour), epoch.Add(5 * time.Hour), step.count, step.dryRun}, purged)
 	}

@@ -52,7 +52,7 @@ type target struct {
 }
 
 func (c *call) target(ctx context.Context, topic string) (t target, err error) {
-	t.name, err = fullTopic(topic)
+	t.name, err = c.reached(topic)
 	if err != nil {
 		return t, err
 	}

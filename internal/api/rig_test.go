@@ -69,6 +69,8 @@ type group struct {
 type node struct {
 	*group
 	sidecar.Member
+	// Keys, sends and schedules are tested on the real core, in timers_test.go.
+	untabled
 	client Client
 	// These are guarded by the group's mutex.
 	owners   [2]int // by shard, as this node believes; -1 is none
@@ -337,4 +339,16 @@ func codeOf(err error) string {
 		return refusal.Code
 	}
 	return ""
+}
+
+type untabled struct{ control.Partitions }
+
+func (n *node) Shards() int { return 2 }
+
+func (n *node) ShardOwner(shard int) (sidecar.Member, bool) {
+	return n.Owner(wire.PartitionName(orders, shard))
+}
+
+func (n *node) Schedules(context.Context, int, control.ScheduleQuery) ([]control.Schedule, bool, error) {
+	return nil, false, nil
 }

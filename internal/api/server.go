@@ -4,7 +4,8 @@
 // Any instance answers for any shard: it splits a request by partition, and
 // passes each part that it does not own to the owner, with the caller's token. A
 // part that was passed on is never passed on again. A request is checked whole
-// before any of it is carried out, and every request may safely be repeated.
+// before any of it is carried out, and every request may safely be repeated, but a
+// send with no idempotency key.
 package api
 
 import (
@@ -39,6 +40,9 @@ type Sidecar interface {
 	Members() []sidecar.Member
 	Owner(partition string) (m sidecar.Member, self bool)
 	Partitions(topic string) []string
+	Shards() int
+	ShardOwner(shard int) (m sidecar.Member, self bool)
+	Schedules(ctx context.Context, shard int, q control.ScheduleQuery) (_ []control.Schedule, more bool, _ error)
 }
 
 // Options say what to serve, and to whom.
@@ -95,20 +99,29 @@ func (s *server) routes() []route {
 		{"GET /{$}", 0, file("page/index.html", "text/html")},
 		{"GET /page/{file}", 0, func(w http.ResponseWriter, c *call) { http.FileServerFS(files).ServeHTTP(w, c.request) }},
 		{"GET /openapi.yaml", 0, file("openapi.yaml", "application/yaml")},
-		{"GET /metrics", config.RoleRead, plain(s.Metrics)},
+		{"GET /metrics", config.RoleRead, unlimited(plain(s.Metrics))},
 		{"GET /v1/status", config.RoleRead, answer(quick((*call).status))},
 		{"GET /v1/partitions", config.RoleRead, answer(quick((*call).listPartitions))},
 		{"GET /v1/message", config.RoleRead, answer(quick((*call).get))},
 		{"GET /v1/messages", config.RoleRead, answer(quick((*call).list))},
-		{"GET /v1/doctor", config.RoleAdmin, answer((*call).doctor)},
+		{"GET /v1/key", config.RoleRead, answer(quick((*call).getKey))},
+		{"GET /v1/schedule", config.RoleRead, answer(quick((*call).getSchedule))},
+		{"GET /v1/schedules", config.RoleRead, answer(quick((*call).listSchedules))},
+		{"GET /v1/schedule/preview", config.RoleRead, answer((*call).preview)},
+		{"GET /v1/doctor", config.RoleAdmin, unlimited(answer((*call).doctor))},
 		{"POST /v1/cancel", config.RoleCancel, answer(quick((*call).cancel))},
 		{"POST /v1/reschedule", config.RoleCancel, answer(quick((*call).reschedule))},
+		{"POST /v1/send", config.RoleSend, answer(quick((*call).send))},
+		{"POST /v1/schedule/set", config.RoleSend, answer(quick((*call).setSchedule))},
+		{"POST /v1/schedule/pause", config.RoleSend, answer(quick(changeSchedule(Pause)))},
+		{"POST /v1/schedule/resume", config.RoleSend, answer(quick(changeSchedule(Resume)))},
+		{"POST /v1/schedule/delete", config.RoleSend, answer(quick(changeSchedule(Delete)))},
 		{"POST /v1/purge", config.RoleAdmin, answer((*call).purge)},
 		{"POST /v1/adopt", config.RoleAdmin, answer((*call).adopt)},
 		{"POST /v1/drain", config.RoleAdmin, answer(quick((*call).drain))},
 	}
 	if s.Pprof {
-		routes = append(routes, route{"GET /debug/pprof/{profile...}", config.RoleAdmin, profile})
+		routes = append(routes, route{"GET /debug/pprof/{profile...}", config.RoleAdmin, unlimited(profile)})
 	}
 	return routes
 }
@@ -124,7 +137,7 @@ func ready(w http.ResponseWriter, c *call) {
 	switch {
 	case err == nil:
 		_, _ = fmt.Fprintln(w, "ready")
-	case c.grant.Role >= config.RoleRead: // the reason may name a topic
+	case c.grant.Role.Includes(config.RoleRead) && !c.grant.Limited(): // the reason may name a topic
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 	default:
 		http.Error(w, "not ready", http.StatusServiceUnavailable)
@@ -173,7 +186,7 @@ func quick[T any](do operation[T]) operation[T] {
 
 func answer[T any](do operation[T]) func(http.ResponseWriter, *call) {
 	return func(w http.ResponseWriter, c *call) {
-		body, err := do(c, c.request.Context())
+		body, err := do(c, control.By(c.request.Context(), c.grant.Name))
 		if err == nil {
 			err = c.room.writeAnswer(w, body)
 		}

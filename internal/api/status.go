@@ -29,6 +29,41 @@ func (s *server) localStatus() (status Status) {
 }
 
 func (c *call) status(ctx context.Context) (Status, error) {
+	status, err := c.wholeStatus(ctx)
+	if c.grant.Limited() {
+		status.limit(c.grant.Reaches)
+	}
+	return status, err
+}
+
+// limit leaves only what is of some topics, or of none. A bucket, a total or a reason may be of any.
+func (s *Status) limit(reaches func(topic string) bool) {
+	const notReady = "not ready"
+	limited := Status{Partial: s.Partial, Instances: s.Instances, Status: sidecar.Status{
+		Version: s.Version, Instance: s.Instance, Now: s.Now, Ready: s.Ready, ClockSkewSeconds: s.ClockSkewSeconds, Shards: s.Shards, Levels: s.Levels,
+		Buckets: []sidecar.BucketStatus{}, Topics: slices.DeleteFunc(s.Topics, func(t sidecar.TopicStatus) bool { return !reaches(t.Topic) }),
+	}}
+	if !s.Ready {
+		limited.NotReady = notReady
+	}
+	for i, instance := range limited.Instances {
+		if instance.Problem != "" {
+			limited.Instances[i].Problem = notReady
+		}
+	}
+	for i, level := range limited.Levels {
+		limited.Levels[i] = sidecar.LevelStatus{Level: level.Level}
+		for _, t := range limited.Topics {
+			limited.Levels[i].Waiting += t.WaitingByLevel[level.Level]
+		}
+	}
+	for _, t := range limited.Topics {
+		limited.Waiting += t.Waiting
+	}
+	*s = limited
+}
+
+func (c *call) wholeStatus(ctx context.Context) (Status, error) {
 	query, err := c.query("local")
 	if err != nil {
 		return Status{}, err
@@ -72,6 +107,7 @@ func (s *Status) merge(reports []sidecar.Status) {
 			s.Cascaded += r.Cascaded
 			s.SkippedCancels += r.SkippedCancels
 			s.DamagedInboxBlocks += r.DamagedInboxBlocks
+			s.LostHistory += r.LostHistory
 			s.CancelsSetAside += r.CancelsSetAside
 		}
 	}

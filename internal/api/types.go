@@ -12,10 +12,12 @@ import (
 const (
 	// MaxBody is the size of a request's body, in bytes.
 	MaxBody = 4 << 20
+	// MaxPayload is the most bytes that a body has room for, in base64.
+	MaxPayload = MaxBody*3/4 - 64<<10
 	// MaxCancels is how many IDs and keys one request may cancel.
 	MaxCancels = control.MaxCancels
 	// MaxPage is how many messages a listing may have.
-	MaxPage = 1000
+	MaxPage = control.MaxPage
 	// DefaultPage is how many it has unless asked otherwise.
 	DefaultPage = 100
 )
@@ -50,6 +52,8 @@ type CancelRequest struct {
 	Topic string   `json:"topic"`
 	IDs   []string `json:"ids,omitempty"`
 	Keys  []string `json:"keys,omitempty"`
+	// For makes the keys also stand for what is sent in that much time.
+	For string `json:"for,omitempty"`
 }
 
 // Cancels has a Result for each ID and then for each key, in order.
@@ -63,19 +67,24 @@ type Result struct {
 	Key     string          `json:"key,omitempty"`
 	Outcome control.Outcome `json:"outcome"`
 	// For a key: how many of its messages had each outcome.
-	Cancelled int `json:"cancelled,omitempty"`
-	TooLate   int `json:"too_late,omitempty"`
-	Batched   int `json:"batched,omitempty"`
+	Cancelled   int `json:"cancelled,omitempty"`
+	TooLate     int `json:"too_late,omitempty"`
+	Batched     int `json:"batched,omitempty"`
+	Rescheduled int `json:"rescheduled,omitempty"`
+	Scheduled   int `json:"scheduled,omitempty"`
+	// Until is when a cancel stops standing for what is sent with its key.
+	Until time.Time `json:"until,omitzero"`
 	// DueAt is a rescheduled message's new due time.
 	DueAt time.Time `json:"due,omitzero"`
 	// Detail may say what "rebuilding" waits for, or what a key's "cancelled" leaves out.
 	Detail string `json:"detail,omitempty"`
 }
 
-// RescheduleRequest has either a time or a duration from now.
+// RescheduleRequest has either an ID or a key, and either a time or a duration from now.
 type RescheduleRequest struct {
 	Topic string `json:"topic"`
-	ID    string `json:"id"`
+	ID    string `json:"id,omitempty"`
+	Key   string `json:"key,omitempty"`
 	At    string `json:"at,omitempty"`
 	After string `json:"after,omitempty"`
 }
@@ -93,6 +102,7 @@ type Message struct {
 	Payload     []byte            `json:"payload,omitempty"`
 	CopyTopic   string            `json:"copy_topic,omitempty"`
 	CopyID      string            `json:"copy_id,omitempty"`
+	History     []control.Event   `json:"history,omitempty"`
 	// Detail may say what "rebuilding" waits for.
 	Detail string `json:"detail,omitempty"`
 }
@@ -103,6 +113,8 @@ type Range struct {
 	Topic  string `json:"topic"`
 	From   string `json:"from,omitempty"`
 	Before string `json:"before,omitempty"`
+	// Key narrows a listing. A purge takes none.
+	Key string `json:"-"`
 }
 
 // Page is part of a listing. Next asks for the page after it, if there is one.

@@ -58,23 +58,21 @@ func (s *Shard) speaksForAll(name, subscription string) bool {
 
 // acknowledge cancels what it may of the messages that a subscription has
 // acknowledged, and counts those that will arrive all the same.
-func (s *Shard) acknowledge(ctx context.Context, p *partition.Partition, subscription string, refs []Ref) error {
+func (s *Shard) acknowledge(ctx context.Context, p *partition.Partition, subscription string, all *cancellation) error {
 	if s.Index.Plan(p.Name).Route != "" {
 		return nil
 	}
-	c := &cancellation{refs: refs}
-	if err := s.catchUpWith(ctx, p, c); err != nil {
+	if err := s.catchUpWith(ctx, p, all); err != nil {
 		return err
 	}
-
 	var unheeded int
-	c.refs = nil
-	for _, ref := range refs {
+	c := new(cancellation)
+	for i, ref := range all.refs {
 		switch e, err := s.lookUp(p, ref); {
 		case err != nil:
 			return err
 		case e.Status == store.Waiting:
-			c.refs = append(c.refs, ref)
+			c.refs, c.orders = append(c.refs, ref), append(c.orders, all.orders[i])
 		case e.Status == store.Rewritten:
 			unheeded++
 		}

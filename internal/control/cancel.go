@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"tarry/internal/message"
 	"tarry/internal/partition"
 	"tarry/internal/wire"
 	"tarry/topics"
@@ -14,8 +15,9 @@ import (
 // cancellation is one caller's share of a commit.
 type cancellation struct {
 	refs []Ref
-	// sentBy, if set, has for each key the last publish time that it stands for.
-	sentBy []int64
+	// orders, if set, has the published cancel that each ref is of. If not, change is their note.
+	orders []order
+	change message.Change
 	// within, if set, makes this a purge, which takes a batch whole but only in its span.
 	within *Span
 	// A key stands for what was sent through these: the ends of the partition and of
@@ -23,16 +25,14 @@ type cancellation struct {
 	sentThrough, inboxThrough wire.ID
 
 	// Set by whoever has the partition's Output lock.
-	done    bool
 	results []Result
 	newly   int64
-	err     error
 }
 
 // Cancel implements Partitions.
 func (s *Shard) Cancel(ctx context.Context, name string, refs []Ref) ([]Result, error) {
 	return call(ctx, s, name, func(ctx context.Context, p *partition.Partition) ([]Result, error) {
-		c := &cancellation{refs: refs}
+		c := &cancellation{refs: refs, change: s.change(ctx)}
 		err := s.cancel(ctx, p, c)
 		if errors.Is(err, ErrRebuilding) {
 			results := make([]Result, len(refs))
@@ -47,39 +47,66 @@ func (s *Shard) Cancel(ctx context.Context, name string, refs []Ref) ([]Result, 
 	})
 }
 
-// cancel carries c out. Whoever gets the lock also carries out all that wait for
-// it, so that many callers cost one commit.
+// cancel carries c out, in one commit with any others that wait for the partition.
 func (s *Shard) cancel(ctx context.Context, p *partition.Partition, c *cancellation) error {
+	if err := s.ban(ctx, p, c); err != nil {
+		return fmt.Errorf("cancel what is yet to be sent: %w", err)
+	}
 	if err := s.catchUpWith(ctx, p, c); err != nil {
 		return err
 	}
+	return s.cancels.Do(ctx, &p.Output, c, func(all []*cancellation) error { return s.commitCancels(p, all) })
+}
 
-	s.enqueue(p, c)
-	unlock, err := p.Output.Lock(ctx)
-	if err != nil {
-		s.dequeue(p, func(other *cancellation) bool { return other == c })
-		return err
+// ban sees to the keys that also stand for what is yet to be sent. It comes first,
+// so that the rest of the cancel reaches all that was filed without it.
+func (s *Shard) ban(ctx context.Context, p *partition.Partition, c *cancellation) error {
+	type term struct {
+		until  int64
+		change message.Change
 	}
-	defer unlock()
-	if !c.done {
-		all := s.dequeue(p, func(*cancellation) bool { return true })
-		err := s.commitCancels(p, all)
-		for _, other := range all {
-			other.done, other.err = true, err
+	keys := map[term][]string{}
+	for i, ref := range c.refs {
+		if !ref.Until.IsZero() {
+			t := term{ref.Until.UnixMilli(), c.changeOf(i)}
+			keys[t] = append(keys[t], ref.Key)
 		}
 	}
-	return c.err
+	if len(keys) == 0 || !p.Facts().Chosen {
+		return nil
+	}
+	if err := s.NeedInbox(ctx); err != nil {
+		return err
+	}
+	for t, some := range keys {
+		if err := s.Indexer.Ban(ctx, p.Name, some, t.until, t.change); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// changeOf returns the note for the tombstones of one of the refs.
+func (c *cancellation) changeOf(i int) message.Change {
+	if c.orders != nil {
+		return c.orders[i].change
+	}
+	return c.change
 }
 
 // catchUpWith returns once the look-ups have all that c can name. It bounds c's keys
 // by what has been sent so far.
 func (s *Shard) catchUpWith(ctx context.Context, p *partition.Partition, c *cancellation) (err error) {
 	r := reachOf(c.refs...)
+	r.published = c.orders != nil
 	if !slices.ContainsFunc(c.refs, func(ref Ref) bool { return ref.Key != "" }) {
 		return s.current(ctx, p, r)
 	}
 
 	c.inboxThrough, err = s.Indexer.InboxEnd(ctx)
+	if err == nil && r.published {
+		err = s.awaitSends(ctx)
+	}
 	if err != nil {
 		return err
 	}
@@ -103,32 +130,13 @@ func (c *cancellation) sentLater(id wire.ID) bool {
 	return id.After(c.sentThrough)
 }
 
-func (s *Shard) enqueue(p *partition.Partition, c *cancellation) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.pending[p.Name] = append(s.pending[p.Name], c)
-}
-
-// dequeue takes some of a partition's pending cancels.
-func (s *Shard) dequeue(p *partition.Partition, wanted func(*cancellation) bool) (taken []*cancellation) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.pending[p.Name] = slices.DeleteFunc(s.pending[p.Name], func(c *cancellation) bool {
-		if wanted(c) {
-			taken = append(taken, c)
-		}
-		return wanted(c)
-	})
-	if len(s.pending[p.Name]) == 0 {
-		delete(s.pending, p.Name)
-	}
-	return taken
-}
-
 // file commits records and tombstones of one partition, and then their look-ups.
-// A tombstone's Metadata goes only to its look-up. The caller must have the
+// A tombstone's Metadata and Payload go only to its look-up. The caller must have the
 // partition's Output lock.
-func (s *Shard) file(records []topics.Record) error {
+func (s *Shard) file(records []topics.Record) error { return s.fileWith(records, s.Index.FileChanges) }
+
+// fileWith is file with another commit.
+func (s *Shard) fileWith(records []topics.Record, commit func([]topics.Record) (func(topics.Record) topics.Hint, error)) error {
 	if len(records) == 0 {
 		return nil
 	}
@@ -136,11 +144,11 @@ func (s *Shard) file(records []topics.Record) error {
 	for i, r := range records {
 		stored[i] = r
 		if r.Tombstone {
-			stored[i].Metadata = nil
+			stored[i].Metadata, stored[i].Payload = nil, nil
 		}
 	}
 	defer s.Lookups.Filing()()
-	hint, err := s.Index.FileChanges(stored)
+	hint, err := commit(stored)
 	if err != nil {
 		return fmt.Errorf("file %d changes: %w", len(records), err)
 	}

@@ -24,10 +24,8 @@ const (
 // Drain implements Partitions.
 func (s *Shard) Drain(ctx context.Context, name string, force bool) (Progress, error) {
 	return call(ctx, s, name, func(ctx context.Context, p *partition.Partition) (Progress, error) {
-		if !force {
-			if err := s.checkDrain(ctx, p); err != nil {
-				return Progress{}, err
-			}
+		if err := s.checkDrain(ctx, p, force); err != nil {
+			return Progress{}, err
 		}
 		if err := s.beginDrain(p); err != nil {
 			return Progress{}, fmt.Errorf("begin a drain: %w", err)
@@ -50,17 +48,21 @@ func (s *Shard) Drain(ctx context.Context, name string, force bool) (Progress, e
 	})
 }
 
-// CheckDrain fails with ErrInvalid if a drain would bring a subscription messages early.
-func (s *Shard) CheckDrain(ctx context.Context, name string) error {
+// CheckDrain fails with ErrInvalid if a drain would end schedules or, unless it is
+// forced, bring a subscription messages early.
+func (s *Shard) CheckDrain(ctx context.Context, name string, force bool) error {
 	p, done := s.Partitions.Use(name)
 	defer done()
-	return s.checkDrain(ctx, p)
+	return s.checkDrain(ctx, p, force)
 }
 
-// checkDrain concerns only a gateway's intake: with the tap's, such subscriptions have had the originals.
-func (s *Shard) checkDrain(ctx context.Context, p *partition.Partition) error {
+// checkDrain concerns only records from the inbox: such subscriptions have had the originals of the rest.
+func (s *Shard) checkDrain(ctx context.Context, p *partition.Partition, force bool) error {
+	if n := s.Index.Life(p.Name).Schedules; n > 0 {
+		return fmt.Errorf("%w: %s has %d schedules, which a broker cannot keep: delete them first, with tarry running", ErrInvalid, p.Name, n)
+	}
 	f := p.Facts()
-	if f.Plan.Draining || f.Plan.Drained || f.Plan.Route != "" || !s.Index.HasInbox() {
+	if force || f.Plan.Draining || f.Plan.Drained || f.Plan.Route != "" || !s.Index.HasInbox() {
 		return nil
 	}
 	if !f.Chosen || !f.Intake.AtGateway() {
@@ -167,10 +169,11 @@ func (s *Shard) far(k topics.Key) bool {
 }
 
 func (s *Shard) handBack(ctx context.Context, p *partition.Partition, records []topics.Record, after time.Duration) error {
+	records = slices.DeleteFunc(records, func(r topics.Record) bool { return r.IsFiring() })
 	next, at := slices.Clone(records), s.Cluster.Now().Add(after).UnixMilli()
 	for i := range next {
 		next[i].DueAt = at
 	}
-	_, _, err := s.supersede(ctx, p, records, next)
+	_, _, err := s.supersede(By(ctx, "drain"), p, records, next)
 	return err
 }

@@ -3,11 +3,13 @@ package control_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"tarry/internal/control"
+	"tarry/internal/sidecar"
 	"tarry/internal/sim"
 	"tarry/internal/wire"
 	"tarry/internal/wire/pb"
@@ -17,10 +19,13 @@ const s = time.Second
 
 var twoPartitions = sim.Options{Partitions: 2, Subscriptions: []string{"a", "b"}}
 
-func ctl(w *sim.World) control.Partitions {
-	all := w.Instances()
-	return all[len(all)-1].Sidecar().Control()
+// sidecarOf returns the last that was started.
+func sidecarOf(w *sim.World) *sidecar.Sidecar {
+	all := slices.DeleteFunc(w.Instances(), func(in *sim.Instance) bool { return in.Config.Gateway.Only })
+	return all[len(all)-1].Sidecar()
 }
+
+func ctl(w *sim.World) control.Partitions { return sidecarOf(w).Control() }
 
 func ref(m *sim.Message) control.Ref { return control.Ref{ID: m.ID, Batch: -1} }
 
@@ -114,10 +119,7 @@ func subscribe(w *sim.World, name string, kind pb.Subscribe_Type) {
 	w.T.Cleanup(consumer.Close)
 }
 
-func waiting(w *sim.World) int64 {
-	all := w.Instances()
-	return all[len(all)-1].Sidecar().Status().Waiting
-}
+func waiting(w *sim.World) int64 { return sidecarOf(w).Status().Waiting }
 
 func restart(in *sim.Instance, downFor time.Duration) {
 	in.Crash(downFor)

@@ -76,7 +76,13 @@ func TestAWarmStandbyReadsNoBucketAsItTakesOver(t *testing.T) {
 
 // While the directory lies unused, another owner delivers, cancels, moves and files.
 func TestAStaleDirectoryGivesNoWrongAnswer(t *testing.T) {
-	sim.Run(t, sim.Options{}, func(w *sim.World) {
+	for _, history := range []string{"0", "1h"} {
+		staleDirectory(t, history)
+	}
+}
+
+func staleDirectory(t *testing.T, history string) {
+	sim.Run(t, sim.Options{Args: []string{"--history", history}}, func(w *sim.World) {
 		dir := w.T.TempDir()
 		first := w.Start("--data-dir", dir)
 		delivered, cancelledLongAgo, broughtForward := sendKeyed(w, "k", 20*s), w.Send(0, 25*s), w.Send(0, 200*s)
@@ -96,10 +102,15 @@ func TestAStaleDirectoryGivesNoWrongAnswer(t *testing.T) {
 		w.Start("--data-dir", dir)
 		require.Equal(w.T, []control.Ref{ref(cascaded), ref(putOff), ref(later)}, listed(w))
 		require.Equal(w.T, control.StateCancelled, get(w, cancelled).State)
-		for _, gone := range []*sim.Message{delivered, cancelledLongAgo, broughtForward} {
-			require.Equal(w.T, control.StateUnknown, get(w, gone).State)
+		for m, state := range map[*sim.Message]control.State{
+			delivered: control.StateRewritten, cancelledLongAgo: control.StateCancelled, broughtForward: control.StateRewritten,
+		} {
+			if history == "0" {
+				state = control.StateUnknown
+			}
+			require.Equal(w.T, state, get(w, m).State)
 		}
-		require.Equal(w.T, control.Unknown, cancelKey(w, "k").Outcome)
+		require.Equal(w.T, map[string]control.Outcome{"0": control.Unknown, "1h": control.TooLate}[history], cancelKey(w, "k").Outcome)
 		w.Finish()
 	})
 }

@@ -67,6 +67,10 @@ func (f *follower) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer consumer.Close()
+	// The last owner may have acknowledged more since the notes were begun.
+	if _, err := f.applied(ctx); err != nil {
+		return err
+	}
 	for read, acked := wire.Earliest, wire.Earliest; ; {
 		entries, err := f.receive(ctx, consumer, read != acked)
 		if err != nil {
@@ -78,6 +82,7 @@ func (f *follower) run(ctx context.Context) (err error) {
 			if err := f.take(ctx, entries, before); err != nil {
 				return err
 			}
+			f.heeded.move(func() { f.heeded.taken = wire.Later(f.heeded.taken, read) })
 		}
 		applied := f.aside.appliedThrough(read)
 		if applied.After(acked) {
@@ -141,16 +146,23 @@ func (f *follower) skip(id wire.ID, problems []error) {
 	f.complaints.Do(func() { f.Log.Warn("ignoring a published cancel", zap.Stringer("id", id), zap.Error(problems[0])) })
 }
 
+// applied returns how much of the control topic has been acknowledged.
+func (f *follower) applied(ctx context.Context) (wire.ID, error) {
+	cursors, err := f.Cluster.Cursors(ctx, f.topic)
+	cursor, exists := cursors[f.subscription]
+	if !exists {
+		return wire.Earliest, err
+	}
+	f.heeded.move(func() { f.heeded.taken = wire.Later(f.heeded.taken, cursor.Acked) })
+	return cursor.Acked, nil
+}
+
 // note notes the cancels that are not yet applied, and goes on until the
 // look-ups are rebuilt. It returns the position of the last.
 func (f *follower) note(ctx context.Context) (*wire.ID, error) {
-	cursors, err := f.Cluster.Cursors(ctx, f.topic)
+	read, err := f.applied(ctx)
 	if err != nil {
 		return nil, err
-	}
-	read := wire.Earliest
-	if cursor, exists := cursors[f.subscription]; exists {
-		read = cursor.Acked
 	}
 	for {
 		var unnoted []order
@@ -166,12 +178,14 @@ func (f *follower) note(ctx context.Context) (*wire.ID, error) {
 		if err := errors.Join(err, failed, f.addNotes(unnoted)); err != nil {
 			return nil, err
 		}
+		f.heeded.move(func() { f.heeded.noted = read })
 		if !loop.Closed(f.Shard.noted) {
 			close(f.Shard.noted)
 		}
 		if err := loop.Wait(ctx, f.rebuilt, noteEvery); err != nil {
 			return nil, err
 		} else if loop.Closed(f.rebuilt) {
+			f.heeded.move(func() { f.heeded.whole = true })
 			return &read, nil
 		}
 	}
@@ -196,8 +210,8 @@ func (s *Shard) apply(ctx context.Context, topic string, orders []order) error {
 				bySender[from] = new(cancellation)
 			}
 			c := bySender[from]
-			c.refs = append(c.refs, Ref{ID: o.id.Entry, Batch: o.id.Batch, Key: o.key})
-			c.sentBy = append(c.sentBy, o.publishTime)
+			c.refs = append(c.refs, Ref{ID: o.id.Entry, Batch: o.id.Batch, Key: o.key, Until: o.until})
+			c.orders = append(c.orders, o)
 		}
 	}
 
@@ -208,7 +222,7 @@ func (s *Shard) apply(ctx context.Context, topic string, orders []order) error {
 			p, done := s.Partitions.Use(from.partition)
 			defer done()
 			if from.subscription != "" {
-				err = s.acknowledge(ctx, p, from.subscription, c.refs)
+				err = s.acknowledge(ctx, p, from.subscription, c)
 			} else {
 				err = s.cancel(ctx, p, c)
 			}
@@ -223,6 +237,8 @@ func (s *Shard) apply(ctx context.Context, topic string, orders []order) error {
 func (o order) among(partitions []string) []string {
 	whole, index := wire.SplitPartition(o.topic)
 	switch {
+	case o.change.Replaced:
+		return []string{o.topic}
 	case len(partitions) == 0:
 		return nil
 	case o.key != "" && index < 0:

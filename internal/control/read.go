@@ -5,8 +5,11 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"time"
 
+	"tarry/internal/loop"
+	"tarry/internal/message"
 	"tarry/internal/partition"
 	"tarry/internal/store"
 	"tarry/internal/wire"
@@ -22,7 +25,7 @@ const (
 
 var states = map[store.Status]State{
 	store.Left: StateLeft, store.Waiting: StateWaiting, store.Cancelled: StateCancelled,
-	store.Rewritten: StateRewritten, store.Expired: StateExpired,
+	store.Rewritten: StateRewritten, store.Expired: StateExpired, store.Replaced: StateReplaced, store.Skipped: StateSkipped,
 }
 
 // Get implements Partitions.
@@ -46,6 +49,7 @@ func (s *Shard) get(ctx context.Context, p *partition.Partition, ref Ref, withPa
 	if errors.Is(err, ErrRebuilding) {
 		return m, nil
 	}
+	recalled := loop.Closed(s.recalled)
 	var e store.Entry
 	var r topics.Record
 	if err == nil && withPayload {
@@ -54,9 +58,13 @@ func (s *Shard) get(ctx context.Context, p *partition.Partition, ref Ref, withPa
 		e, err = s.lookUp(p, ref)
 	}
 	switch {
+	case err != nil:
 	case states[e.Status] != "":
-		m = s.describe(p, e)
+		m, err = s.trace(p, e)
 		m.Payload = r.Payload
+	case !recalled && soon(ctx, s.recalled) == nil:
+		return s.get(ctx, p, ref, withPayload)
+	case !recalled:
 	case p.Facts().Files():
 		m.State = StateUnknown
 	default:
@@ -85,15 +93,7 @@ func (s *Shard) describe(p *partition.Partition, e store.Entry) Message {
 		m.Rescheduled--
 	}
 	m.Key, _ = wire.Key(e.Metadata)
-	for f := range wire.SoundFields(e.Metadata) {
-		if f.Number == wire.FieldProperty {
-			if m.Properties == nil {
-				m.Properties = map[string]string{}
-			}
-			key, value := wire.Property(f.Bytes)
-			m.Properties[string(key)] = string(value)
-		}
-	}
+	m.Properties = message.Properties(e.Metadata)
 	switch e.Status {
 	case store.Waiting:
 		m.Bucket = s.Index.BucketOf(p.Name, e.Key, e.Hint)
@@ -109,6 +109,9 @@ func (s *Shard) describe(p *partition.Partition, e store.Entry) Message {
 // eachWaiting shows visit the partition's waiting messages in a span that come
 // after a place, in order, until it returns false or fails.
 func (s *Shard) eachWaiting(ctx context.Context, p *partition.Partition, span Span, after Place, visit func(Place, topics.Key) (bool, error)) error {
+	if span.Key != "" {
+		return s.eachWaitingWithKey(p, span, after, visit)
+	}
 	var from int64 = math.MaxInt64
 	for _, lot := range s.Index.Lots(p.Name) {
 		from = min(from, lot.DueFrom)
@@ -128,6 +131,33 @@ func (s *Shard) eachWaiting(ctx context.Context, p *partition.Partition, span Sp
 	return cmp.Or(err, failed, ctx.Err())
 }
 
+// eachWaitingWithKey is eachWaiting for a span with a key. It shows a little more than a page at most.
+func (s *Shard) eachWaitingWithKey(p *partition.Partition, span Span, after Place, visit func(Place, topics.Key) (bool, error)) error {
+	type placed struct {
+		Place
+		key topics.Key
+	}
+	var first []placed
+	trim := func() {
+		slices.SortFunc(first, func(a, b placed) int { return a.Compare(b.Place) })
+		first = first[:min(len(first), 2*MaxPage)]
+	}
+	err := s.Lookups.WaitingWithKey(p.Name, span.Key, func(e store.Entry) error {
+		if place := placeOf(e); span.has(e) && place.Compare(after) > 0 {
+			first = append(first, placed{place, e.Key})
+		}
+		if len(first) > 4*MaxPage {
+			trim()
+		}
+		return nil
+	})
+	trim()
+	for more := true; more && err == nil && len(first) > 0; first = first[1:] {
+		more, err = visit(first[0].Place, first[0].key)
+	}
+	return err
+}
+
 // millisUp returns the first Unix millisecond that is not before t.
 func millisUp(t time.Time) int64 { return t.Add(time.Millisecond - 1).UnixMilli() }
 
@@ -144,7 +174,7 @@ func (s *Shard) List(ctx context.Context, name string, span Span, after Place, l
 				return false, nil
 			}
 			e, err := s.Lookups.Get(p.Name, k.ID, k.Item)
-			if e.Status == store.Waiting && placeOf(e) == place {
+			if e.Status == store.Waiting && placeOf(e) == place && !isParked(e) {
 				page.Messages = append(page.Messages, s.describe(p, e))
 				size += len(e.Metadata)
 			}
@@ -162,7 +192,7 @@ func (s *Shard) Purge(ctx context.Context, name string, span Span, dryRun bool) 
 	return call(ctx, s, name, func(ctx context.Context, p *partition.Partition) (purged int64, _ error) {
 		var refs []Ref
 		flush := func() error {
-			c := &cancellation{refs: refs, within: &span}
+			c := &cancellation{refs: refs, within: &span, change: s.change(ctx)}
 			refs = nil
 			if len(c.refs) == 0 {
 				return nil
@@ -176,7 +206,13 @@ func (s *Shard) Purge(ctx context.Context, name string, span Span, dryRun bool) 
 		if err := s.current(ctx, p, everything); err != nil {
 			return 0, err
 		}
-		err := s.eachWaiting(ctx, p, span, Place{}, func(place Place, _ topics.Key) (bool, error) {
+		hasSchedules := s.Index.Life(p.Name).Schedules > 0
+		err := s.eachWaiting(ctx, p, span, Place{}, func(place Place, k topics.Key) (bool, error) {
+			if dryRun && hasSchedules && k.ID.MadeUp() { // whose firings a purge leaves
+				if e, err := s.Lookups.Get(p.Name, k.ID, k.Item); err != nil || e.Rule != nil {
+					return true, err
+				}
+			}
 			if dryRun {
 				purged++
 				return true, nil

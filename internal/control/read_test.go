@@ -36,7 +36,7 @@ func TestGetFollowsAMessage(t *testing.T) {
 }
 
 func TestRescheduleKeepsOneGenerationAcrossRestarts(t *testing.T) {
-	sim.Run(t, sim.Options{}, func(w *sim.World) {
+	sim.Run(t, sim.Options{Args: []string{"--history", "0"}}, func(w *sim.World) {
 		in := w.Start()
 		m, early, cancelled := w.Send(0, 30*s), w.Send(0, 100*s), w.Send(0, 30*s)
 		require.Equal(w.T, control.Rescheduled, reschedule(w, early, 3*s))

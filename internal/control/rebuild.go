@@ -22,7 +22,7 @@ func (s *Shard) rebuild(ctx context.Context) error {
 		}
 	}
 	var done store.Progress
-	if err := loop.Retry(ctx, s.Log, "could not rebuild the look-ups", func() error { return s.Lookups.CatchUp(ctx, s.Index, &done) }); err != nil {
+	if err := loop.Retry(ctx, s.Log, "could not rebuild the look-ups", func() error { return s.Lookups.CatchUp(ctx, s.Index, s.History, &done) }); err != nil {
 		return err
 	}
 	close(s.rebuilt)
@@ -33,5 +33,11 @@ func (s *Shard) rebuild(ctx context.Context) error {
 	if done.Records > 0 {
 		s.Log.Info(what, zap.Int("records", done.Records), zap.Duration("took", time.Since(startedAt).Round(time.Millisecond)))
 	}
-	return s.Lookups.Keep(ctx, s.Index)
+	if !s.Lookups.Recalled() {
+		if err := loop.Retry(ctx, s.Log, "could not read the history", func() error { return s.Lookups.Recall(ctx, s.History) }); err != nil {
+			return err
+		}
+	}
+	close(s.recalled)
+	return s.Lookups.Keep(ctx, s.Index, s.History)
 }

@@ -25,38 +25,91 @@ func (s *Shard) Reschedule(ctx context.Context, name string, ref Ref, dueAt time
 	// A time that is past means at once; left as it is, it could expire the message.
 	at := max(dueAt.UnixMilli(), now.UnixMilli())
 	return call(ctx, s, name, func(ctx context.Context, p *partition.Partition) (Result, error) {
-		if err := s.current(ctx, p, reachOf(ref)); errors.Is(err, ErrRebuilding) {
+		r := reachOf(ref)
+		if ref.Key != "" {
+			r = everything
+		}
+		if err := s.current(ctx, p, r); errors.Is(err, ErrRebuilding) {
 			return Result{Outcome: Rebuilding}, nil
 		} else if err != nil {
 			return Result{}, err
 		}
-		for {
-			e, old, err := s.fetch(ctx, p, ref)
-			if outcome := s.unmovable(p, e); err != nil || outcome != "" {
-				return Result{Outcome: outcome}, err
-			} else if e.DueAt == at && e.DeliverAt() == at {
-				return Result{Outcome: Rescheduled}, nil
-			}
-			next := old
-			next.DueAt, next.Metadata = at, message.WithDueAt(old.Metadata, at)
-			switch moved, busy, err := s.supersede(ctx, p, []topics.Record{old}, []topics.Record{next}); {
-			case err != nil:
-				return Result{}, err
-			case busy > 0:
-				return Result{Outcome: TooLate}, nil
-			case moved > 0:
-				return Result{Outcome: Rescheduled}, nil
-			}
+		if ref.Key != "" {
+			return s.moveKey(ctx, p, ref, at)
 		}
+		outcome, err := s.move(ctx, p, ref, at)
+		return Result{Outcome: outcome}, err
 	})
+}
+
+// move gives one message, named by ID, a new due time.
+func (s *Shard) move(ctx context.Context, p *partition.Partition, ref Ref, at int64) (Outcome, error) {
+	for {
+		e, old, err := s.fetch(ctx, p, ref)
+		if outcome := s.unmovable(p, e); err != nil || outcome != "" {
+			return outcome, err
+		} else if e.DueAt == at && e.DeliverAt() == at {
+			return Rescheduled, nil
+		}
+		next := old
+		next.DueAt, next.Metadata = at, message.WithDueAt(old.Metadata, at)
+		switch moved, busy, err := s.supersede(ctx, p, []topics.Record{old}, []topics.Record{next}); {
+		case err != nil:
+			return "", err
+		case busy > 0:
+			return TooLate, nil
+		case moved > 0:
+			return Rescheduled, nil
+		}
+	}
+}
+
+// moveKey moves each message that waits under a key, and counts the rest as a cancel would.
+func (s *Shard) moveKey(ctx context.Context, p *partition.Partition, ref Ref, at int64) (Result, error) {
+	var found tally
+	var waiting []Ref
+	now := s.Cluster.Now()
+	err := s.Lookups.WithKey(p.Name, ref.Key, func(e store.Entry) error {
+		if found.see(e, nil, func(topics.Key) bool { return false }, now) {
+			waiting = append(waiting, Ref{ID: e.ID, Batch: int(e.Item) - 1})
+		}
+		if len(waiting) > MaxMoves {
+			return fmt.Errorf("%w: over %d messages of %s wait under that key; reschedule them by ID", ErrInvalid, MaxMoves, p.Name)
+		}
+		return nil
+	})
+	if err != nil {
+		return Result{}, err
+	}
+	found.newly = 0
+	for _, one := range waiting {
+		switch outcome, err := s.move(ctx, p, one, at); {
+		case err != nil:
+			return Result{}, err
+		case outcome == Rescheduled:
+			found.newly++
+		case outcome == Cancelled:
+			found.already++
+		default:
+			found.coming++
+		}
+	}
+	r := found.result(ref, p.Facts().Files())
+	if found.newly > 0 {
+		r.Rescheduled, r.Cancelled = r.Cancelled, 0
+	}
+	if found.newly > 0 && r.Outcome == Cancelled {
+		r.Outcome = Rescheduled
+	}
+	return r, nil
 }
 
 // unmovable returns the answer for a message that cannot be rescheduled, else "".
 func (s *Shard) unmovable(p *partition.Partition, e store.Entry) Outcome {
 	switch head, _ := wire.Inspect(e.Metadata); {
-	case e.Status == store.Waiting && head.Messages == 1:
+	case e.Status == store.Waiting && head.Messages == 1 && e.Rule == nil:
 		return ""
-	case e.Status == store.Cancelled:
+	case e.Status == store.Cancelled || e.Status == store.Replaced:
 		return Cancelled
 	case e.Status == store.Left || e.Status == store.Rewritten || e.Status == store.Expired:
 		return TooLate
@@ -101,7 +154,7 @@ func (s *Shard) supersede(ctx context.Context, p *partition.Partition, old, next
 		return 0, 0, err
 	}
 	defer unlock()
-	inBurst := s.inBurst(p)
+	inBurst, note := s.inBurst(p), s.change(ctx).Encode()
 	var records []topics.Record
 	for i, r := range old {
 		switch e, err := s.Lookups.Get(p.Name, r.ID, r.Item); {
@@ -112,7 +165,7 @@ func (s *Shard) supersede(ctx context.Context, p *partition.Partition, old, next
 			busy++
 		default:
 			next[i].Generation++
-			records = append(records, next[i], topics.Record{Topic: p.Name, Key: r.Key, Tombstone: true, Superseded: true})
+			records = append(records, next[i], topics.Record{Topic: p.Name, Key: r.Key, Tombstone: true, Superseded: true, Note: note})
 		}
 	}
 	return len(records) / 2, busy, s.file(records)

@@ -3,7 +3,6 @@ package control
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -13,6 +12,8 @@ import (
 
 	"tarry/indexer"
 	"tarry/internal/cluster"
+	"tarry/internal/history"
+	"tarry/internal/inbox"
 	"tarry/internal/loop"
 	"tarry/internal/partition"
 	"tarry/internal/store"
@@ -37,6 +38,10 @@ type Options struct {
 	Indexer    *indexer.Indexer
 	Lookups    *store.Lookups
 	Notes      *store.Notes
+	History    *history.History
+	IDs        *inbox.IDs
+	// NeedInbox returns once the shard has one, and so a format that no earlier release can own.
+	NeedInbox func(context.Context) error
 	// Finds limits the records that a process reads at once.
 	Finds *semaphore.Weighted
 	// LargeCommits limits the cancels that hold much at once. The rest commit more often.
@@ -48,15 +53,19 @@ type Options struct {
 type Shard struct {
 	Options
 
-	life           context.Context
-	end            context.CancelCauseFunc
-	noted, rebuilt chan struct{}
-	aside          aside
-	unheeded       rate.Sometimes
+	life                     context.Context
+	end                      context.CancelCauseFunc
+	noted, rebuilt, recalled chan struct{}
+	aside                    aside
+	unheeded                 rate.Sometimes
 
-	mu sync.Mutex
-	// pending are the cancels that wait for a partition's Output lock.
-	pending map[string][]*cancellation
+	heeded  heeded
+	cancels loop.Gather[*cancellation]
+	edits   loop.Gather[*edit]
+	// sending is held by partition and idempotency key.
+	sending loop.Locks
+	// unfiled is held by each send from before it has an ID.
+	unfiled *semaphore.Weighted
 }
 
 var _ Partitions = (*Shard)(nil)
@@ -64,8 +73,9 @@ var _ Partitions = (*Shard)(nil)
 // NewShard returns the control of a shard. The caller must call Run, and start
 // Job for each partition that wants one.
 func NewShard(o Options) *Shard {
-	s := &Shard{Options: o, noted: make(chan struct{}), rebuilt: make(chan struct{}), pending: map[string][]*cancellation{}}
-	s.unheeded.Interval = time.Minute
+	s := &Shard{Options: o, noted: make(chan struct{}), rebuilt: make(chan struct{}), recalled: make(chan struct{})}
+	s.heeded.noted, s.heeded.taken = wire.Earliest, wire.Earliest
+	s.unheeded.Interval, s.unfiled = time.Minute, semaphore.NewWeighted(sendsAtOnce)
 	s.aside.topics = map[string]stretch{}
 	s.life, s.end = context.WithCancelCause(context.Background())
 	return s
@@ -120,6 +130,8 @@ type reach struct {
 	// tap is the last ID on the partition, and inbox the last block. Either may be wire.Earliest.
 	tap, inbox wire.ID
 	madeUp     []wire.ID
+	// published is set for an order on the control topic, which does not wait for the others.
+	published bool
 }
 
 // everything is all that has been sent so far.
@@ -137,25 +149,36 @@ func reachOf(refs ...Ref) reach {
 	return r
 }
 
+// soon fails with ErrRebuilding unless a stage of that is soon done.
+func soon(ctx context.Context, done <-chan struct{}) error {
+	if err := loop.Wait(ctx, done, rebuildTimeout); err != nil || loop.Closed(done) {
+		return err
+	}
+	return ErrRebuilding
+}
+
 // current returns once the look-ups have some of what was sent to a partition, or
 // fails with ErrRebuilding.
 func (s *Shard) current(ctx context.Context, p *partition.Partition, r reach) error {
-	if err := loop.Wait(ctx, s.rebuilt, rebuildTimeout); err != nil {
+	if err := soon(ctx, s.rebuilt); err != nil {
 		return err
 	}
-	if !loop.Closed(s.rebuilt) {
-		return ErrRebuilding
+	if s.Index.Life(p.Name).Replaces && !r.published { // any later message may have replaced it
+		r.tap, r.inbox = wire.Latest, wire.Latest
 	}
-	soon, cancel := context.WithTimeout(ctx, tapTimeout)
+	bounded, cancel := context.WithTimeout(ctx, tapTimeout)
 	defer cancel()
-	_, err := s.Indexer.Await(soon, p, r.tap)
+	_, err := s.Indexer.Await(bounded, p, r.tap)
 	if err == nil {
-		err = s.Indexer.AwaitInbox(soon, r.inbox)
+		err = s.Indexer.AwaitInbox(bounded, r.inbox)
 	}
 	if err == nil {
-		err = s.Indexer.AwaitSends(soon, p.Name, r.madeUp)
+		err = s.Indexer.AwaitSends(bounded, p.Name, r.madeUp)
 	}
-	if err != nil && soon.Err() != nil && ctx.Err() == nil {
+	if err == nil && !r.published {
+		err = s.awaitReplaced(bounded, p)
+	}
+	if err != nil && bounded.Err() != nil && ctx.Err() == nil {
 		return errors.Join(ErrRebuilding, errors.New("the filing has not yet got that far"))
 	}
 	return err

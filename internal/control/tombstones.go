@@ -3,6 +3,7 @@ package control
 import (
 	"time"
 
+	"tarry/internal/message"
 	"tarry/internal/partition"
 	"tarry/internal/store"
 	"tarry/internal/wire"
@@ -25,10 +26,11 @@ type tombstones struct {
 	files   bool
 	now     time.Time
 
-	records []topics.Record
-	keys    map[topics.Key]bool
-	size    int
-	large   bool // it has one of LargeCommits
+	records  []topics.Record
+	keys     map[topics.Key]bool // true for one that is replaced
+	size     int
+	replaced int64
+	large    bool // it has one of LargeCommits
 }
 
 // tally is what a cancel found of the messages that one ref names.
@@ -36,9 +38,9 @@ type tally struct {
 	newly, already int // cancelled by this ref, and before it
 	// coming are in the broker's hands and not yet due. gone are past their due
 	// time, and were sent after every message that is cancelled.
-	coming, gone int
-	batched      int
-	left         bool
+	coming, gone       int
+	batched, scheduled int
+	left               bool
 }
 
 // commitCancels files a tombstone for each waiting message that is named.
@@ -53,7 +55,7 @@ func (s *Shard) commitCancels(p *partition.Partition, all []*cancellation) error
 		c.results = make([]Result, len(c.refs))
 		for i, ref := range c.refs {
 			var found tally
-			if err := t.eachNamed(c, i, func(e store.Entry) error { return t.cancel(e, c.within, &found) }); err != nil {
+			if err := t.eachNamed(c, i, func(e store.Entry) error { return t.cancel(e, c.within, c.changeOf(i), &found) }); err != nil {
 				return err
 			}
 			c.results[i] = found.result(ref, t.files)
@@ -73,43 +75,67 @@ func (t *tombstones) eachNamed(c *cancellation, i int, visit func(store.Entry) e
 		}
 		return visit(e)
 	}
-	return t.Lookups.WithKey(t.p.Name, ref.Key, func(e store.Entry) error {
-		head, _ := wire.Inspect(e.Metadata)
-		if c.sentLater(e.ID) || c.sentBy != nil && head.PublishTime > c.sentBy[i] {
+	named := func(e store.Entry) error {
+		if c.sentLater(e.ID) || c.orders != nil && !c.orders[i].covers(e.Sending()) {
 			return nil
 		}
 		return visit(e)
-	})
+	}
+	if !c.changeOf(i).Replaced {
+		return t.Lookups.WithKey(t.p.Name, ref.Key, named)
+	}
+	// One that is replaced replaces nothing, or clocks that differ could leave a key with no message.
+	own, err := t.Lookups.Get(t.p.Name, ref.ID, uint32(ref.Batch+1))
+	if err != nil || own.Status == store.Replaced || t.keys[own.Key] {
+		return err
+	}
+	return t.Lookups.WaitingWithKey(t.p.Name, ref.Key, named)
 }
 
 // cancel makes a message's tombstone if it can, and counts the message.
-func (t *tombstones) cancel(e store.Entry, within *Span, found *tally) error {
-	head, _ := wire.Inspect(e.Metadata)
-	switch {
-	case e.Status == 0 || e.Status == store.Superseded:
-	case e.Status == store.Cancelled || t.keys[e.Key]:
-		found.already++
-		found.gone = 0
-	case e.Status != store.Waiting && e.DeliverAt() < t.now.UnixMilli():
-		found.gone++
-		found.left = e.Status == store.Left
-	case e.Status != store.Waiting || t.inBurst(e.Key):
-		found.coming++
-		found.left = e.Status == store.Left
-	case within != nil && !within.has(e):
-	case within == nil && head.Messages > 1: // the rest of the batch would be lost
-		found.batched++
-	default:
-		found.newly++
-		found.gone = 0
-		return t.add(e)
+func (t *tombstones) cancel(e store.Entry, within *Span, change message.Change, found *tally) error {
+	if _, made := t.keys[e.Key]; made {
+		e.Status = store.Cancelled
 	}
-	return nil
+	if !found.see(e, within, t.inBurst, t.now) {
+		return nil
+	}
+	return t.add(e, change)
 }
 
-func (t *tombstones) add(e store.Entry) error {
-	t.records = append(t.records, topics.Record{Topic: t.p.Name, Key: e.Key, Tombstone: true, Metadata: e.Metadata})
-	t.keys[e.Key] = true
+// see counts a message, and reports whether it can be changed.
+func (f *tally) see(e store.Entry, within *Span, inBurst func(topics.Key) bool, now time.Time) bool {
+	head, _ := wire.Inspect(e.Metadata)
+	switch {
+	case e.Status == 0 || e.Status == store.Superseded || e.Status == store.Skipped:
+	case e.Status == store.Cancelled || e.Status == store.Replaced:
+		f.already++
+		f.gone = 0
+	case e.Status != store.Waiting && e.DeliverAt() < now.UnixMilli():
+		f.gone++
+		f.left = e.Status == store.Left
+	case e.Status != store.Waiting || inBurst(e.Key):
+		f.coming++
+		f.left = e.Status == store.Left
+	case e.Rule != nil:
+		f.scheduled++
+	case within != nil && !within.has(e):
+	case within == nil && head.Messages > 1: // the rest of the batch would be lost
+		f.batched++
+	default:
+		f.newly++
+		f.gone = 0
+		return true
+	}
+	return false
+}
+
+func (t *tombstones) add(e store.Entry, change message.Change) error {
+	t.records = append(t.records, topics.Record{Topic: t.p.Name, Key: e.Key, Tombstone: true, Metadata: e.Metadata, Note: change.Encode()})
+	if change.Replaced {
+		t.replaced++
+	}
+	t.keys[e.Key] = change.Replaced
 	t.size += len(e.Metadata) + recordOverhead
 	t.large = t.large || t.size >= smallCommit && t.LargeCommits.TryAcquire(1)
 	if t.size < smallCommit || t.large && t.size < largeCommit {
@@ -125,8 +151,8 @@ func (t *tombstones) commit() error {
 	if err := t.file(t.records); err != nil {
 		return err
 	}
-	t.p.Count(partition.Counts{Cancelled: int64(len(t.records))})
-	t.records, t.size = nil, 0
+	t.p.Count(partition.Counts{Cancelled: int64(len(t.records)) - t.replaced, Replaced: t.replaced})
+	t.records, t.size, t.replaced = nil, 0, 0
 	clear(t.keys)
 	return nil
 }
@@ -134,7 +160,7 @@ func (t *tombstones) commit() error {
 // result counts earlier cancels only where there is no new one, so that a
 // request that is repeated is not told that it found nothing.
 func (f tally) result(ref Ref, files bool) Result {
-	r := Result{Cancelled: f.newly, TooLate: f.coming + f.gone, Batched: f.batched}
+	r := Result{Cancelled: f.newly, TooLate: f.coming + f.gone, Batched: f.batched, Scheduled: f.scheduled}
 	if f.newly == 0 {
 		r.Cancelled = f.already
 	}
@@ -143,9 +169,9 @@ func (f tally) result(ref Ref, files bool) Result {
 		return Result{Outcome: NotServed}
 	case r.TooLate > 0:
 		r.Outcome = TooLate
-	case r.Batched > 0:
+	case r.Batched+r.Scheduled > 0:
 		r.Outcome = NotServed
-	case r.Cancelled > 0:
+	case r.Cancelled > 0 || files && !ref.Until.IsZero():
 		r.Outcome = Cancelled
 	case !files:
 		r.Outcome = NotServed

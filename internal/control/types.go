@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"tarry/internal/message"
+	"tarry/internal/schedule"
 	"tarry/internal/wire"
 )
 
@@ -13,10 +15,20 @@ import (
 type Partitions interface {
 	// Cancel answers for each ref, in order. What it calls Cancelled is durable.
 	Cancel(ctx context.Context, partition string, refs []Ref) ([]Result, error)
-	// Reschedule gives one message, named by ID, a new due time.
+	// Reschedule gives one message, or all that wait under a key, a new due time.
 	Reschedule(ctx context.Context, partition string, ref Ref, dueAt time.Time) (Result, error)
 	// Get looks up one message, named by ID.
 	Get(ctx context.Context, partition string, ref Ref, withPayload bool) (Message, error)
+	// GetKey looks up the last messages that were sent with a key, latest first.
+	GetKey(ctx context.Context, partition, key string, limit int) ([]Message, error)
+	// Send files a message. What it reports is durable.
+	Send(ctx context.Context, partition string, o Sending) (Sent, error)
+	// SetSchedule makes or changes a schedule. was is the one of its name on another partition, or nil.
+	SetSchedule(ctx context.Context, partition string, rule schedule.Rule, d message.Draft, was *Schedule) (Schedule, error)
+	// PauseSchedule pauses or resumes one. It and DeleteSchedule may fail with ErrNoSchedule.
+	PauseSchedule(ctx context.Context, partition, name string, paused bool) (Schedule, error)
+	// DeleteSchedule deletes one, unless it was set after a time in Unix milliseconds.
+	DeleteSchedule(ctx context.Context, partition, name string, setBy int64) (Schedule, error)
 	// List returns up to limit waiting messages in a span, by due time and then
 	// ID, that come after a place, and fewer if they are large. It fails with
 	// ErrRebuilding rather than omit any.
@@ -33,8 +45,17 @@ type Partitions interface {
 	Drain(ctx context.Context, partition string, force bool) (Progress, error)
 }
 
-// MaxCancels is how many IDs and keys one request may cancel.
-const MaxCancels = 10_000
+// The limits of a request.
+const (
+	// MaxCancels is how many IDs and keys it may cancel.
+	MaxCancels = 10_000
+	// MaxAhead is for how long it may cancel what is yet to be sent.
+	MaxAhead = 24 * time.Hour
+	// MaxMoves is how many messages of a partition it may reschedule by their key.
+	MaxMoves = 1000
+	// MaxPage is how many messages it may list.
+	MaxPage = 1000
+)
 
 // The errors that callers branch on.
 var (
@@ -55,6 +76,8 @@ type Ref struct {
 	// entry that was filed whole.
 	Batch int
 	Key   string
+	// Until, if set, makes a cancel of the key stand for what is published by then too.
+	Until time.Time
 }
 
 // Outcome is the answer to a cancel or a reschedule.
@@ -75,9 +98,23 @@ const (
 // Result is the answer for one Ref.
 type Result struct {
 	Outcome Outcome
-	// For a key: how many of its messages are cancelled, for how many it was too
-	// late, and how many go on waiting since they are in a batch.
-	Cancelled, TooLate, Batched int
+	// For a key: how many of its messages are cancelled or rescheduled, for how many it was
+	// too late, and how many go on waiting since they are in a batch or are a schedule's.
+	Cancelled, Rescheduled, TooLate, Batched, Scheduled int
+}
+
+// Sending is a message to file.
+type Sending struct {
+	message.Draft
+	DueAt time.Time
+	// Idempotency, if set, has it filed only if none is remembered that had the same.
+	Idempotency string
+}
+
+// Sent is a message that has been filed, now or if Repeated earlier.
+type Sent struct {
+	Place
+	Repeated bool
 }
 
 // State is where a message is.
@@ -89,6 +126,9 @@ const (
 	StateCancelled State = "cancelled"
 	StateRewritten State = "rewritten"
 	StateExpired   State = "expired"
+	StateReplaced  State = "replaced"
+	// StateSkipped is for a schedule's firing that was missed.
+	StateSkipped State = "skipped"
 	// StateLeft is for a delayed message that tarry left to the broker.
 	StateLeft       State = "left_to_broker"
 	StateUnknown    State = "unknown"
@@ -111,6 +151,8 @@ type Message struct {
 	CopyPartition string
 	CopyID        *wire.ID
 	CopyBatch     int // its index in a batch of copies, or -1
+	// History is what has happened to it, in order. A listing has none.
+	History []Event
 }
 
 // Page is part of a listing.
@@ -128,7 +170,11 @@ type Place struct {
 
 // Span is the due times from one up to, but not including, another. A zero time
 // leaves that end open.
-type Span struct{ From, Before time.Time }
+type Span struct {
+	From, Before time.Time
+	// Key, if set, narrows a listing to the messages that have it.
+	Key string `json:",omitempty"`
+}
 
 // AdoptOptions say how to adopt.
 type AdoptOptions struct {

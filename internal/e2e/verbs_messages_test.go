@@ -96,7 +96,7 @@ func TestRescheduleEarlierAndLaterThenTrace(t *testing.T) {
 		assert.NotEmpty(t, m.Bucket)
 		assert.Equal(t, api.Message{
 			Topic: later.Partition, ID: id, State: control.StateWaiting, DueAt: later.DueAt, Rescheduled: 1, Bucket: m.Bucket,
-			Key: "later", Properties: map[string]string{"shop": "north"}, Payload: later.Payload,
+			Key: "later", Properties: map[string]string{"shop": "north"}, Payload: later.Payload, History: m.History,
 		}, m)
 	}
 	s.awaitFiled(s.group(), 4)

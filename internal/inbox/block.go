@@ -13,7 +13,9 @@ const (
 	blockTarget = 256 << 10
 	// sendOverhead is the most that a send adds to its bytes and its partition's name.
 	sendOverhead = 32
-	flagNear     = 1
+	// usualName is room for a partition's name, which a block has once.
+	usualName = 128
+	flagNear  = 1
 )
 
 // Send is one delayed message, as its producer sent it.
@@ -44,7 +46,7 @@ func encodeBlock(sends []*Send) []byte {
 			near++
 		}
 	}
-	w := envelope.NewWriter(size + len(sends[0].Partition))
+	w := envelope.NewWriter(size + usualName)
 	w.Numbers(uint64(near), uint64(len(sends)-near))
 	for _, s := range sends {
 		var flags uint64
@@ -69,7 +71,7 @@ func AppendRecords(records []topics.Record, entry wire.Message, near bool) ([]to
 	}
 	r := envelope.NewReader(content)
 	nearSends, farSends := r.Count(parts), r.Count(parts)
-	if nearSends+farSends == 0 || nearSends+farSends > wire.MostPlaces {
+	if nearSends+farSends > wire.MostPlaces {
 		return records, fmt.Errorf("%w: a block of %d sends", envelope.ErrDamaged, nearSends+farSends)
 	}
 	if near && nearSends == 0 || !near && farSends == 0 {

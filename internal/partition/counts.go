@@ -13,7 +13,12 @@ import (
 // no answer depends on them.
 type Counts struct {
 	Filed, Rewritten, Cancelled, Expired int64
-	// Malformed counts the x-delay and expiration properties that could not be read.
+	// Sent counts the messages that were filed on request, Replaced those that later ones
+	// cancelled, and Dropped those of the replaced that left the index before their due time.
+	Sent, Replaced, Dropped int64
+	// Fired and Skipped count firings of schedules.
+	Fired, Skipped int64
+	// Malformed counts the x-delay, expiration and tarry.replace properties that could not be read.
 	Malformed int64
 	// Unloads counts those that the watcher asked for.
 	Unloads int64
@@ -37,6 +42,11 @@ func (p *Partition) Count(more Counts) {
 	c.Rewritten += more.Rewritten
 	c.Cancelled += more.Cancelled
 	c.Expired += more.Expired
+	c.Sent += more.Sent
+	c.Replaced += more.Replaced
+	c.Dropped += more.Dropped
+	c.Fired += more.Fired
+	c.Skipped += more.Skipped
 	c.Malformed += more.Malformed
 	c.Unloads += more.Unloads
 	c.UnheededAcks += more.UnheededAcks
@@ -66,6 +76,8 @@ type Totals struct {
 	SkippedCancels atomic.Int64
 	// DamagedInboxBlocks counts those that could not be read.
 	DamagedInboxBlocks atomic.Int64
+	// LostHistory counts the entries that could not be written to a history.
+	LostHistory atomic.Int64
 
 	mu       sync.Mutex
 	counters map[string]*counter

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
 	"tarry/internal/loop"
 	"tarry/internal/message"
@@ -41,6 +42,7 @@ type Partition struct {
 	users  int // guarded by the Set's lock
 
 	tapMoved, watchNews loop.Signal
+	complaints          rate.Sometimes
 
 	mu       sync.Mutex
 	tap      Tap
@@ -81,6 +83,11 @@ func (p *Partition) Cancel(task Task) { p.tasks.Cancel(string(task)) }
 // Stop cancels a task and waits for it.
 func (p *Partition) Stop(ctx context.Context, task Task) error {
 	return p.tasks.Stop(ctx, string(task))
+}
+
+// Complain warns of a fault in a message, at most once a minute.
+func (p *Partition) Complain(what string, fields ...zap.Field) {
+	p.complaints.Do(func() { p.Log.Warn(what, fields...) })
 }
 
 // Topic returns the whole topic's name.

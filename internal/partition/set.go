@@ -82,6 +82,7 @@ func (s *Set) get(name string) *Partition {
 		s.all[name] = &Partition{
 			Name: name, Log: s.Log.With(zap.String("topic", name)),
 			set: s, intake: s.Intake(name), counts: s.Totals.counter(name), progress: progress{through: wire.Earliest},
+			complaints: rate.Sometimes{Interval: time.Minute},
 		}
 	}
 	return s.all[name]

@@ -12,7 +12,7 @@ import (
 )
 
 // roles are in order: each may do all that those before it may.
-var roles = []string{"none", "read", "cancel", "admin"}
+var roles = []string{"none", "read", "cancel", "send", "admin"}
 
 // openAPI returns the description of the routes. The tests of package api hold
 // the router, its roles and every exchange to it.

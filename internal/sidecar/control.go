@@ -9,6 +9,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"tarry/internal/control"
+	"tarry/internal/message"
+	"tarry/internal/schedule"
 	"tarry/internal/wire"
 	"tarry/topics"
 )
@@ -21,7 +23,14 @@ func (s *Sidecar) Control() control.Partitions { return owned{s} }
 
 // Owner returns the instance that owns a partition's shard, whose ID is "" if none does.
 func (s *Sidecar) Owner(partition string) (m Member, self bool) {
-	m = s.owners()[s.layout.ShardOf(partition)]
+	return s.ShardOwner(s.layout.ShardOf(partition))
+}
+
+// ShardOwner is Owner, by a shard's number.
+func (s *Sidecar) ShardOwner(shard int) (m Member, self bool) {
+	if shard >= 0 && shard < s.layout.Shards {
+		m = s.owners()[shard]
+	}
 	return m, m.ID == s.self.ID
 }
 
@@ -56,6 +65,18 @@ func (s *Sidecar) Known() (known map[string]topics.Plan, whole bool) {
 		maps.Copy(known, sh.index.Known())
 	}
 	return known, whole
+}
+
+// Shards returns how many the index has.
+func (s *Sidecar) Shards() int { return s.layout.Shards }
+
+// Schedules returns those of a shard, if this instance owns it, and whether it has more.
+func (s *Sidecar) Schedules(ctx context.Context, shard int, q control.ScheduleQuery) (_ []control.Schedule, more bool, _ error) {
+	sh := s.shard(shard)
+	if sh == nil {
+		return nil, false, control.ErrNotOwner
+	}
+	return sh.control.Schedules(ctx, q)
 }
 
 // Lateness is the histogram of how late copies are written.
@@ -98,4 +119,24 @@ func (o owned) Adopt(ctx context.Context, partition string, options control.Adop
 
 func (o owned) Drain(ctx context.Context, partition string, force bool) (control.Progress, error) {
 	return on(o, partition, func(s *control.Shard) (control.Progress, error) { return s.Drain(ctx, partition, force) })
+}
+
+func (o owned) GetKey(ctx context.Context, partition, key string, limit int) ([]control.Message, error) {
+	return on(o, partition, func(s *control.Shard) ([]control.Message, error) { return s.GetKey(ctx, partition, key, limit) })
+}
+
+func (o owned) Send(ctx context.Context, partition string, sending control.Sending) (control.Sent, error) {
+	return on(o, partition, func(s *control.Shard) (control.Sent, error) { return s.Send(ctx, partition, sending) })
+}
+
+func (o owned) SetSchedule(ctx context.Context, partition string, rule schedule.Rule, d message.Draft, was *control.Schedule) (control.Schedule, error) {
+	return on(o, partition, func(s *control.Shard) (control.Schedule, error) { return s.SetSchedule(ctx, partition, rule, d, was) })
+}
+
+func (o owned) PauseSchedule(ctx context.Context, partition, name string, paused bool) (control.Schedule, error) {
+	return on(o, partition, func(s *control.Shard) (control.Schedule, error) { return s.PauseSchedule(ctx, partition, name, paused) })
+}
+
+func (o owned) DeleteSchedule(ctx context.Context, partition, name string, setBy int64) (control.Schedule, error) {
+	return on(o, partition, func(s *control.Shard) (control.Schedule, error) { return s.DeleteSchedule(ctx, partition, name, setBy) })
 }

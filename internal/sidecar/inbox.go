@@ -41,15 +41,18 @@ func (s *Sidecar) runInbox(ctx context.Context, sh *shard, log *zap.Logger) erro
 // openInbox waits until a partition of the shard needs an inbox and every instance
 // could own a shard that has one. Until then, an upgrade can be undone.
 func (s *Sidecar) openInbox(ctx context.Context, sh *shard, log *zap.Logger) error {
-	for !sh.index.HasInbox() {
+	for opened := sh.inboxOpened.Next(); !sh.index.HasInbox(); opened = sh.inboxOpened.Next() {
 		found, changed := s.finder.Found()
 		wanted := false
 		for name := range found.Partitions {
 			wanted = wanted || sh.index.Owns(name) && s.config.IntakeOf(name).AtGateway()
 		}
 		if !wanted {
-			if err := loop.Await(ctx, changed); err != nil {
-				return err
+			select {
+			case <-ctx.Done():
+				return ctx.Err()
+			case <-changed:
+			case <-opened:
 			}
 			continue
 		}
@@ -64,7 +67,32 @@ func (s *Sidecar) openInbox(ctx context.Context, sh *shard, log *zap.Logger) err
 	return nil
 }
 
+// needInbox gives the shard an inbox, for a request that stores what only its format has.
+func (s *Sidecar) needInbox(ctx context.Context, sh *shard, log *zap.Logger) error {
+	if sh.index.HasInbox() {
+		return nil
+	}
+	defer sh.inboxOpened.Notify()
+	for {
+		if err := s.tryInbox(ctx, sh, log); err != nil || sh.index.HasInbox() {
+			return err
+		}
+		if err := loop.Sleep(ctx, openEvery); err != nil {
+			return err
+		}
+	}
+}
+
+// tryInbox may do nothing, if it is too soon to tell whether it can.
 func (s *Sidecar) tryInbox(ctx context.Context, sh *shard, log *zap.Logger) error {
+	unlock, err := sh.opening.Lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if sh.index.HasInbox() {
+		return nil
+	}
 	old, err := s.oldInstances(ctx)
 	if errors.Is(err, errUnheard) {
 		return nil
@@ -72,7 +100,7 @@ func (s *Sidecar) tryInbox(ctx context.Context, sh *shard, log *zap.Logger) erro
 		return err
 	}
 	if len(old) > 0 {
-		obstacle := fmt.Errorf("gateways take nothing until these instances are upgraded or stopped: %s", strings.Join(old, ", "))
+		obstacle := fmt.Errorf("gateways take nothing, and nothing is sent, scheduled or cancelled ahead, until these instances are upgraded or stopped: %s", strings.Join(old, ", "))
 		sh.partitions.SetNoInbox(obstacle.Error())
 		return obstacle
 	}

@@ -92,6 +92,7 @@ func newSilent(cfg config.Config, c cluster.Cluster, st *store.Store, url string
 		largeCommits: semaphore.NewWeighted(largeCommitsAtOnce),
 		budget:       rewriter.NewBudget(cfg.CatchUpRate), looks: rate.NewLimiter(looksPerSecond, looksPerSecond),
 	}
+	st.RememberFor(cfg.History)
 	s.problem.Store(new(errors.New("starting")))
 	return s
 }

@@ -40,10 +40,10 @@ func (s *Sidecar) standBy(ctx context.Context, n int, log *zap.Logger) {
 // those of the index, and a takeover those of the data directory.
 func (s *Sidecar) keepWarm(ctx context.Context, n int, log *zap.Logger) {
 	defer s.setWarm(n, false)
-	shadow := topics.Shadow(s.cluster, s.layout, n, log)
+	shadow, past := topics.Shadow(s.cluster, s.layout, n, log), s.history(n, log)
 	complaints := rate.Sometimes{Interval: time.Minute}
 	for pause := time.Duration(0); loop.Sleep(ctx, pause) == nil; pause = warmEvery {
-		warm, err := s.warmUp(ctx, shadow)
+		warm, err := s.warmUp(ctx, shadow, past)
 		s.setWarm(n, warm)
 		if err != nil && ctx.Err() == nil {
 			complaints.Do(func() { log.Warn("could not keep the look-ups warm", zap.Error(err)) })
@@ -51,14 +51,18 @@ func (s *Sidecar) keepWarm(ctx context.Context, n int, log *zap.Logger) {
 	}
 }
 
-func (s *Sidecar) warmUp(ctx context.Context, shadow *topics.Index) (warm bool, _ error) {
+func (s *Sidecar) warmUp(ctx context.Context, shadow *topics.Index, past store.Past) (warm bool, _ error) {
 	if err := shadow.Refresh(ctx); err != nil || shadow.Lineage() == 0 {
 		return false, err
 	}
 	lookups := s.store.Lookups(shadow.Lineage())
 	defer lookups.Release()
 	var done store.Progress
-	if err := lookups.CatchUp(ctx, shadow, &done); err != nil {
+	err := lookups.CatchUp(ctx, shadow, past, &done)
+	if err == nil && !lookups.Recalled() {
+		err = lookups.Recall(ctx, past)
+	}
+	if err != nil {
 		return false, err
 	}
 	return done.Records <= warmWithin, lookups.Tidy(ctx, shadow)

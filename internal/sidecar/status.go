@@ -34,6 +34,8 @@ type Status struct {
 
 	// DamagedInboxBlocks counts those that could not be read.
 	DamagedInboxBlocks int64 `json:"inbox_damaged_blocks_total"`
+	// LostHistory counts the messages whose fate could not be written to a history.
+	LostHistory int64 `json:"history_lost_total"`
 
 	Waiting  int64          `json:"waiting"`
 	Cascaded int64          `json:"cascaded_total"`
@@ -104,11 +106,19 @@ type TopicStatus struct {
 	TapLag               int64   `json:"tap_lag"`
 	Holes                int64   `json:"holes"` // of the subscription that has most
 
+	// Schedules is how many it has, each of which counts as one message that waits.
+	Schedules int64 `json:"schedules"`
+
+	Sent         int64            `json:"sent_total"`
+	Replaced     int64            `json:"replaced_total"`
+	Dropped      int64            `json:"dropped_total"` // of the replaced, before their due time
+	Fired        int64            `json:"fired_total"`
+	Skipped      int64            `json:"skipped_firings_total"`
 	Filed        int64            `json:"filed_total"`
 	Rewritten    int64            `json:"rewritten_total"`
 	Cancelled    int64            `json:"cancelled_total"`
 	Expired      int64            `json:"expired_total"`
-	Malformed    int64            `json:"malformed_total"` // x-delay and expiration properties
+	Malformed    int64            `json:"malformed_total"` // x-delay, expiration and tarry.replace properties
 	Unloads      int64            `json:"unloads_total"`
 	UnheededAcks int64            `json:"unheeded_acks_total"`  // by a stored ID
 	Left         map[string]int64 `json:"left_total,omitempty"` // to the broker, by reason
@@ -119,7 +129,8 @@ func (s *Sidecar) Status() Status {
 	status := Status{
 		Version: version.String(), Instance: s.self.ID, Now: s.cluster.Now().UTC(), Ready: true,
 		ClockSkewSeconds: s.cluster.Skew().Seconds(), Cascaded: s.totals.Cascaded.Load(), SkippedCancels: s.totals.SkippedCancels.Load(),
-		DamagedInboxBlocks: s.totals.DamagedInboxBlocks.Load(), SettingsDiffer: s.differing(), Buckets: []BucketStatus{}, Topics: []TopicStatus{},
+		DamagedInboxBlocks: s.totals.DamagedInboxBlocks.Load(), LostHistory: s.totals.LostHistory.Load(), SettingsDiffer: s.differing(),
+		Buckets: []BucketStatus{}, Topics: []TopicStatus{},
 	}
 	if err := s.Ready(); err != nil {
 		status.Ready, status.NotReady = false, err.Error()
@@ -206,7 +217,8 @@ func (sh *shard) topicStatus(name string, byLevel map[string]int64) TopicStatus 
 	t, counts := topicStatusOf(name, sh.index.Shard(), p.Facts()), p.Counts()
 	t.Filed, t.Rewritten, t.Cancelled, t.Expired = counts.Filed, counts.Rewritten, counts.Cancelled, counts.Expired
 	t.Malformed, t.Unloads, t.UnheededAcks, t.Left = counts.Malformed, counts.Unloads, counts.UnheededAcks, counts.Left
-	t.WaitingByLevel = byLevel
+	t.Sent, t.Replaced, t.Dropped, t.Fired, t.Skipped = counts.Sent, counts.Replaced, counts.Dropped, counts.Fired, counts.Skipped
+	t.WaitingByLevel, t.Schedules = byLevel, sh.index.Life(name).Schedules
 	for _, n := range byLevel {
 		t.Waiting += n
 	}

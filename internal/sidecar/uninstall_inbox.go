@@ -33,13 +33,11 @@ func (s *Sidecar) eachInbox(ctx context.Context, do func(context.Context, *shard
 	return nil
 }
 
-// checkDrains fails if handing the messages of some partitions back would bring any early.
+// checkDrains fails if handing the messages of some partitions back would end schedules or,
+// unless it is forced, bring any early.
 func (s *Sidecar) checkDrains(ctx context.Context, partitions []string, force bool) error {
-	if force {
-		return nil
-	}
 	for _, name := range partitions {
-		_, err := on(owned{s}, name, func(c *control.Shard) (none struct{}, _ error) { return none, c.CheckDrain(ctx, name) })
+		_, err := on(owned{s}, name, func(c *control.Shard) (none struct{}, _ error) { return none, c.CheckDrain(ctx, name, force) })
 		if err != nil {
 			return err
 		}

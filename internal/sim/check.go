@@ -84,6 +84,17 @@ func (w *World) SendDraft(d Draft) *Message {
 	return w.expect(m)
 }
 
+// SendBy expects a message that send brings in by some other way. That must set its ID.
+func (w *World) SendBy(d Draft, send func(*Message)) *Message {
+	m, _ := w.draft(d)
+	send(m)
+	return w.expect(m)
+}
+
+// Unchecked begins the payload of a message that a test judges by itself, as it must
+// the firings of a schedule, which are all alike.
+const Unchecked = "unchecked "
+
 // draft returns a message that is unlike any other, and its metadata.
 func (w *World) draft(d Draft) (*Message, []byte) {
 	now, n := w.Now(), w.drafted.Add(1)-1

@@ -23,6 +23,8 @@ import (
 type Instance struct {
 	// Config is what each process runs with.
 	Config config.Config
+	// URL is where it tells the others that its API is. Nothing listens there.
+	URL string
 
 	world *World
 	log   *zap.Logger
@@ -71,7 +73,8 @@ func (w *World) Launch(skew time.Duration, args ...string) *Instance {
 	}
 	life, stop := context.WithCancel(w.life)
 	in := &Instance{Config: cfg, world: w, stop: stop, ended: make(chan struct{}), skew: skew}
-	in.log = w.log.Named(fmt.Sprint("tarry", len(w.Instances())))
+	name := fmt.Sprint("tarry", len(w.Instances()))
+	in.log, in.URL = w.log.Named(name), "http://"+name+".invalid"
 	require.NoError(w.T, in.spawn(life))
 	w.mu.Lock()
 	w.instances = append(w.instances, in)
@@ -113,7 +116,7 @@ func (in *Instance) spawn(life context.Context) (err error) {
 	if in.Config.Gateway.Only {
 		p.inbox = inbox.NewClient(p.client, Index, in.Config.Selection.Wants, in.log)
 	} else {
-		p.sidecar = sidecar.New(in.Config, p.client, p.store, "", in.log)
+		p.sidecar = sidecar.New(in.Config, p.client, p.store, in.URL, in.log)
 	}
 	p.life, p.end = context.WithCancel(life)
 	in.mu.Lock()

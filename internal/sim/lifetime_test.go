@@ -16,6 +16,7 @@ import (
 func TestPartitionsThatComeAndGoLeaveNothingBehind(t *testing.T) {
 	sim.Run(t, sim.Options{}, func(w *sim.World) {
 		in := w.Start("--namespace", "public/default")
+		w.Send(0, 10*time.Second) // which opens the producer of the history
 		time.Sleep(time.Minute)
 		goroutines, handles := len(w.Goroutines()), in.Client().Handles()
 

@@ -223,7 +223,9 @@ func (w *World) receive(consumer cluster.Consumer, options wire.Subscription, nu
 			for _, a := range arrivalsIn(m) {
 				a.Partition, a.Subscription, a.At = options.Topic, options.Name, now
 				w.arrivals = append(w.arrivals, a)
-				w.checker.Receive(number, trial.WireDelivery(options.Topic, a.Message, now))
+				if !strings.HasPrefix(string(a.Payload), Unchecked) {
+					w.checker.Receive(number, trial.WireDelivery(options.Topic, a.Message, now))
+				}
 			}
 		}
 		w.mu.Unlock()

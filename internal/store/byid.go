@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
+	"maps"
 	"slices"
 	"time"
 
@@ -117,38 +118,65 @@ type latest struct {
 }
 
 // see takes an entry of a row into account. A tombstone from the index has no
-// metadata, and gets that of its record.
+// metadata or rule, and gets those of its record.
 func (l *latest) see(e Entry, serial uint64) {
 	other := latest{e, serial}
 	if l.Status == 0 || cmp.Or(cmp.Compare(e.version(), l.version()), cmp.Compare(serial, l.serial)) > 0 {
 		*l, other = other, *l
 	}
 	if len(l.Metadata) == 0 && other.Generation == l.Generation {
-		l.Metadata = other.Metadata
+		l.Metadata, l.Rule = other.Metadata, other.Rule
 	}
 }
 
 // Get returns a message's entry, whose Status is 0 if there is none.
 func (l *Lookups) Get(partition string, id wire.ID, item uint32) (Entry, error) {
-	gatheredTo := l.gathered.latestDue()
-	e, err := l.stored(partition, id, item)
+	prefix, gatheredTo := l.prefix(partition, kindByID), l.gathered.latestDue()
+	e, err := l.storedUnder(prefix, id, item)
 	if err != nil || gatheredTo == 0 || e.DueAt > gatheredTo {
 		return e, err
 	}
 	if err := l.flush(); err != nil {
 		return Entry{}, err
 	}
-	return l.stored(partition, id, item)
+	return l.storedUnder(prefix, id, item)
 }
 
-// stored is Get, but for what has been gathered.
-func (l *Lookups) stored(partition string, id wire.ID, item uint32) (Entry, error) {
-	g, place := groupOf(id, item)
-	prefix := appendID(l.prefix(partition, kindByID), g.id, g.items)
+// storedUnder is Get, but for what has been gathered.
+func (l *Lookups) storedUnder(prefix []byte, id wire.ID, item uint32) (Entry, error) {
 	var found latest
+	err := l.eachStored(prefix, id, item, found.see)
+	if err != nil || found.forgotten(time.Now().Unix()) {
+		return Entry{}, err
+	}
+	return found.Entry, nil
+}
+
+// Generations returns the entry of each of a message's generations that is remembered, in order.
+// It is for after a Get.
+func (l *Lookups) Generations(partition string, id wire.ID, item uint32) (all []Entry, _ error) {
+	found := map[uint32]*latest{}
+	err := l.eachStored(l.prefix(partition, kindByID), id, item, func(e Entry, serial uint64) {
+		if found[e.Generation] == nil {
+			found[e.Generation] = new(latest)
+		}
+		found[e.Generation].see(e, serial)
+	})
+	for _, generation := range slices.Sorted(maps.Keys(found)) {
+		if e := found[generation].Entry; !e.forgotten(time.Now().Unix()) {
+			all = append(all, e)
+		}
+	}
+	return all, err
+}
+
+// eachStored shows visit every entry of a message that counts, with its row's serial.
+func (l *Lookups) eachStored(prefix []byte, id wire.ID, item uint32, visit func(Entry, uint64)) error {
+	g, place := groupOf(id, item)
+	prefix = appendID(prefix[:lookupPrefixSize], g.id, g.items)
 	l.tidying.RLock()
 	defer l.tidying.RUnlock()
-	err := l.db().scan(prefix, newest, func(it *badger.Iterator) error {
+	return l.db().scan(prefix, newest, func(it *badger.Iterator) error {
 		for it.Seek(append(prefix, place)); it.Valid(); it.Next() {
 			row := it.Item()
 			if row.Key()[groupKeySize+1] > place {
@@ -156,7 +184,7 @@ func (l *Lookups) stored(partition string, id wire.ID, item uint32) (Entry, erro
 			}
 			err := eachOfRow(row, place, place, func(e Entry) {
 				if l.trust.counts(e, row.Version()) {
-					found.see(e, row.Version())
+					visit(e, row.Version())
 				}
 			})
 			if err != nil {
@@ -165,8 +193,4 @@ func (l *Lookups) stored(partition string, id wire.ID, item uint32) (Entry, erro
 		}
 		return nil
 	})
-	if err != nil || found.forgotten(time.Now().Unix()) {
-		return Entry{}, err
-	}
-	return found.Entry, nil
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -15,7 +16,7 @@ import (
 
 const (
 	// format numbers the layout of the rows. Look-ups of any other are rebuilt.
-	format = 2
+	format = 3
 	// newest is the version at which rows are read.
 	newest = math.MaxUint64
 	// tidyAbove is how many bytes of large rows are deleted before their space is freed.
@@ -159,6 +160,17 @@ func (d *database) scan(prefix []byte, serial uint64, read func(*badger.Iterator
 	it := txn.NewIterator(badger.IteratorOptions{Prefix: prefix})
 	defer it.Close()
 	return d.failed(read(it))
+}
+
+// scanBack shows visit the keys that begin with a prefix, last first, until it returns false.
+func (d *database) scanBack(prefix []byte, visit func(key []byte) bool) {
+	txn := d.NewTransactionAt(newest, false)
+	defer txn.Discard()
+	it := txn.NewIterator(badger.IteratorOptions{Prefix: prefix, Reverse: true})
+	defer it.Close()
+	for it.Seek(append(slices.Clip(prefix), 0xff)); it.Valid() && visit(it.Item().Key()); {
+		it.Next()
+	}
 }
 
 // get returns a row's value, or nil if there is no such row.

@@ -33,6 +33,7 @@ type step struct {
 	now    int64  // Unix seconds
 	// floors has, by a partition's hash, a time before which nothing in the index is due.
 	floors map[string]int64
+	early  map[string]early // by prefix, of all steps so far
 
 	rows, size int
 	dead       []*row
@@ -66,8 +67,9 @@ func (l *Lookups) fold(ctx context.Context, floors func() (map[string]int64, int
 	for partition, floor := range byName {
 		byHash[string(appendHash(nil, partition, 8))] = floor
 	}
+	left := map[string]early{}
 	for from := append(l.root(), 0); from != nil && ctx.Err() == nil; {
-		s := &step{trust: l.trust, serial: l.settle(), now: time.Now().Unix(), floors: byHash, kept: map[string][]Entry{}}
+		s := &step{trust: l.trust, serial: l.settle(), now: time.Now().Unix(), floors: byHash, early: left, kept: map[string][]Entry{}}
 		err := l.db().scan(l.root(), s.serial, func(it *badger.Iterator) (err error) {
 			from, err = s.read(it, from, serial)
 			return err
@@ -76,6 +78,14 @@ func (l *Lookups) fold(ctx context.Context, floors func() (map[string]int64, int
 			err = l.apply(s)
 		}
 		if err != nil {
+			return err
+		}
+	}
+	for prefix, span := range left {
+		if span.count < siftFrom {
+			continue
+		}
+		if err := l.sift(ctx, []byte(prefix), span); err != nil {
 			return err
 		}
 	}
@@ -92,20 +102,12 @@ func (s *step) read(it *badger.Iterator, from []byte, floored uint64) (next []by
 			return item.KeyCopy(nil), nil
 		case key[lookupPrefixSize-1] == kindByID:
 			err = s.readGroup(it)
-		case key[lookupPrefixSize-1] == kindByKey: // which go with their entries
-			it.Seek(append(bytes.Clone(key[:lookupPrefixSize-1]), kindByID))
-		default:
-			err = readDueRow(item, func(_, last topics.Key, _ *parser) {
-				floor, holds := s.floors[string(key[8:lookupPrefixSize-1])]
-				if !holds {
-					floor = math.MaxInt64
-				}
-				if item.Version() < s.since || item.Version() < floored && last.DueAt < floor {
-					s.dead = append(s.dead, rowOf(item))
-				}
-			})
+		case key[lookupPrefixSize-1] == kindByDue:
+			err = s.readDue(item, floored)
 			s.rows++
 			it.Next()
+		default: // those by label go with their entries
+			it.Seek(append(bytes.Clone(key[:lookupPrefixSize-1]), kindByID))
 		}
 	}
 	return nil, err
@@ -122,15 +124,14 @@ func (s *step) readGroup(it *badger.Iterator) error {
 	prefix := bytes.Clone(it.Item().Key()[:groupKeySize])
 	var rows []*row
 	var size, stale int
-	all, keyRows := map[generation]*latest{}, map[byte][]byte{}
-	byKey := append(bytes.Clone(prefix[:lookupPrefixSize-1]), kindByKey)
+	all, labelled := map[generation]*latest{}, map[byte]Entry{}
 	for ; it.ValidForPrefix(prefix); it.Next() {
 		item := it.Item()
 		rows, size = append(rows, rowOf(item)), size+int(item.ValueSize())
 		err := eachOfRow(item, 0, math.MaxUint8, func(e Entry) {
 			_, place := groupOf(e.ID, e.Item)
-			if keyRows[place] == nil {
-				keyRows[place] = keyRow(byKey, e)
+			if len(e.Metadata) > 0 {
+				labelled[place] = e
 			}
 			if !s.counts(e, item.Version()) {
 				stale++
@@ -154,13 +155,13 @@ func (s *step) readGroup(it *badger.Iterator) error {
 			continue
 		}
 		kept = append(kept, l.Entry)
-		delete(keyRows, of.place)
+		delete(labelled, of.place)
 	}
 	if stale <= len(kept)/8 && len(rows) < spareRows+2*size/idRowBytes {
 		return nil
 	}
-	for _, key := range keyRows {
-		if key != nil {
+	for _, e := range labelled {
+		for _, key := range labelRows(prefix, &e) {
 			rows = append(rows, &row{key: key})
 		}
 	}

@@ -35,7 +35,7 @@ func (w *twin) put(entries []Entry) {
 	require.NoError(w, w.l.Put("t", len(entries), func(i int) Entry { return entries[i] }))
 	for _, e := range entries {
 		if last, known := w.latest[nameOf(e.Key)]; !known || e.version() >= last.version() {
-			w.latest[nameOf(e.Key)] = e.put(time.Now())
+			w.latest[nameOf(e.Key)] = e.put(time.Now(), Remember)
 		}
 		w.inIndex[e.Key] = e
 		if e.Over {

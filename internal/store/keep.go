@@ -2,13 +2,13 @@ package store
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"sync"
 	"time"
 
 	"tarry/internal/loop"
+	"tarry/internal/wire"
 	"tarry/topics"
 )
 
@@ -19,6 +19,7 @@ const saveEvery = 2 * time.Second
 type checkpoint struct {
 	Since    uint64          `json:"since"` // as in trust
 	Bookmark json.RawMessage `json:"bookmark"`
+	Past     wire.ID         `json:"past"` // how much of the history
 }
 
 // Progress is what CatchUp has done.
@@ -28,8 +29,8 @@ type Progress struct {
 	Rebuilt bool
 }
 
-// Filing must be called before records or tombstones are committed, and done once
-// Filed has them. No checkpoint covers what is in between.
+// Filing must be called before records or tombstones are committed, or the history is
+// written, and done once the look-ups have them. No checkpoint covers what is in between.
 func (l *Lookups) Filing() (done func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -50,23 +51,35 @@ func (l *Lookups) awaitFilings() {
 // trusting in what may have left it. In the hands of the shard's owner it then
 // confirms what has not left, and the look-ups are whole. Only one may keep them at a time.
 //
+// It then adds the history since the checkpoint. After a start from nothing it leaves
+// that to Recall, since no answer about a waiting message depends on it.
+//
 // Those who file or rewrite meanwhile put their own entries, and the later one wins.
-func (l *Lookups) CatchUp(ctx context.Context, x *topics.Index, done *Progress) error {
+func (l *Lookups) CatchUp(ctx context.Context, x *topics.Index, past Past, done *Progress) error {
 	if err := l.store.awaitChecked(ctx); err != nil {
 		return err
 	}
 	if err := l.readCheckpoint(); err != nil {
 		return err
 	}
+	trimmed, err := past.Trimmed(ctx)
+	if err != nil {
+		return err
+	}
+	since := l.checkpoint.Bookmark
+	if trimmed.After(l.checkpoint.Past) { // only that told of the records that have been dropped
+		since = nil
+	}
+	l.recalled.Store(false)
 	confirmed := l.settle()
-	news, err := x.News(l.checkpoint.Bookmark)
+	news, err := x.News(since)
 	if err != nil {
 		return err
 	}
 	defer news.Close()
 	if news.IsAll() {
 		done.Rebuilt = true
-		l.checkpoint = &checkpoint{Since: l.firstOwn(confirmed)}
+		l.checkpoint = &checkpoint{Since: l.firstOwn(confirmed), Past: trimmed}
 	}
 	l.tidying.Lock()
 	l.trust = trust{l.checkpoint.Since, confirmed, news.Released()}
@@ -76,7 +89,7 @@ func (l *Lookups) CatchUp(ctx context.Context, x *topics.Index, done *Progress) 
 	err = news.Visit(ctx, func(records []topics.Record, hints []topics.Hint) error {
 		if time.Since(savedAt) > saveEvery {
 			savedAt = time.Now()
-			if err := l.save(news.Bookmark()); err != nil {
+			if err := l.save(news.Bookmark(), l.checkpoint.Past); err != nil {
 				return err
 			}
 		}
@@ -86,8 +99,14 @@ func (l *Lookups) CatchUp(ctx context.Context, x *topics.Index, done *Progress) 
 	if err != nil {
 		return err
 	}
-	l.whole.Store(x.Owned())
-	return l.save(news.Bookmark())
+	if err := l.save(news.Bookmark(), l.checkpoint.Past); err != nil {
+		return err
+	}
+	if !news.IsAll() {
+		err = l.Recall(ctx, past)
+	}
+	l.whole.Store(err == nil && x.Owned())
+	return err
 }
 
 // Kept reports whether CatchUp may have a checkpoint to go on from.
@@ -128,11 +147,11 @@ func (l *Lookups) readCheckpoint() error {
 	return nil
 }
 
-func (l *Lookups) save(bookmark []byte) error {
-	if l.failed.Load() || bytes.Equal(bookmark, l.checkpoint.Bookmark) {
+func (l *Lookups) save(bookmark []byte, past wire.ID) error {
+	if l.failed.Load() || bytes.Equal(bookmark, l.checkpoint.Bookmark) && past == l.checkpoint.Past {
 		return nil
 	}
-	l.checkpoint.Bookmark = bookmark
+	l.checkpoint.Bookmark, l.checkpoint.Past = bookmark, past
 	value, err := json.Marshal(l.checkpoint)
 	if err != nil {
 		return err
@@ -141,14 +160,14 @@ func (l *Lookups) save(bookmark []byte) error {
 	return l.db().write(func(b *batch) { b.set(l.root(), value, b.db.serial()) })
 }
 
-// Keep is for the shard's owner, after CatchUp. It moves the checkpoint on and
+// Keep is for the shard's owner, once they are Recalled. It moves the checkpoint on and
 // tidies, until ctx ends or a fault is fatal.
-func (l *Lookups) Keep(ctx context.Context, x *topics.Index) error {
+func (l *Lookups) Keep(ctx context.Context, x *topics.Index, past Past) error {
 	for {
 		if err := loop.Sleep(ctx, saveEvery); err != nil {
 			return err
 		}
-		if err := cmp.Or(l.flush(), l.advance(x)); err != nil {
+		if err := l.advance(x, past); err != nil {
 			return err
 		}
 		if err := l.Tidy(ctx, x); err != nil {
@@ -159,14 +178,15 @@ func (l *Lookups) Keep(ctx context.Context, x *topics.Index) error {
 
 // advance moves the checkpoint over what the owner has filed. Cascades have only
 // moved records that have their entries.
-func (l *Lookups) advance(x *topics.Index) error {
+func (l *Lookups) advance(x *topics.Index, past Past) error {
+	written := wire.Later(past.Written(), l.checkpoint.Past)
 	bookmark, err := x.Bookmark(l.checkpoint.Bookmark)
 	if err != nil {
 		return err
 	}
 	l.awaitFilings()
-	if !x.Owned() { // so a commit may have been made whose maker was told otherwise
-		return nil
+	if err := l.flush(); err != nil || !x.Owned() { // so a commit may have been made whose maker was told otherwise
+		return err
 	}
-	return l.save(bookmark)
+	return l.save(bookmark, written)
 }

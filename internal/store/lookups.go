@@ -12,9 +12,12 @@ import (
 )
 
 const (
-	kindByDue = 'd'
-	kindByKey = 'k'
-	kindByID  = 't'
+	kindByDue      = 'd'
+	kindIdempotent = 'i'
+	kindByKey      = 'k'
+	kindReplaced   = 'r'
+	kindByName     = 's'
+	kindByID       = 't'
 
 	lookupPrefixSize = 17
 )
@@ -23,7 +26,7 @@ const (
 // entries that are only ever added, in any order: of a message's, the latest counts.
 //
 //	lineage u64                                   the checkpoint, in keep.go
-//	lineage u64 | partition's hash u64 | kind     rows, in byid.go, bykey.go and bydue.go
+//	lineage u64 | partition's hash u64 | kind     rows, in byid.go, bykey.go, byname.go and bydue.go
 //
 // Nothing may be read before CatchUp has returned.
 type Lookups struct {
@@ -41,8 +44,9 @@ type Lookups struct {
 	released atomic.Int64
 
 	// whole is set while every message in the index has its entry.
-	whole  atomic.Bool
-	failed atomic.Bool // a write has
+	whole    atomic.Bool
+	recalled atomic.Bool
+	failed   atomic.Bool // a write has
 
 	gathered gathered
 	flushing sync.Mutex
@@ -90,6 +94,7 @@ func (s *Store) lookupsOf(lineage uint64) *Lookups {
 func (l *Lookups) Release() {
 	_ = l.flush() // a failure has been noted, and costs only the memory of what is over
 	l.whole.Store(false)
+	l.recalled.Store(false)
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()
 	l.users, l.usedAt = l.users-1, time.Now()
@@ -121,11 +126,11 @@ func (l *Lookups) Put(partition string, n int, entry func(i int) Entry) error {
 	}
 	entries, now := make([]Entry, 0, min(n, atOnce)), time.Now()
 	for i := range n {
-		entries = append(entries, entry(i).put(now))
+		entries = append(entries, entry(i).put(now, l.store.remember))
 		if len(entries) < atOnce && i < n-1 {
 			continue
 		}
-		if err := l.put(partition, entries, now); err != nil {
+		if err := l.put(partition, entries, now, false); err != nil {
 			return err
 		}
 		entries = entries[:0]
@@ -133,7 +138,8 @@ func (l *Lookups) Put(partition string, n int, entry func(i int) Entry) error {
 	return nil
 }
 
-func (l *Lookups) put(partition string, entries []Entry, now time.Time) error {
+// put writes entries. Of those that are recalled, the look-ups may have had no earlier ones.
+func (l *Lookups) put(partition string, entries []Entry, now time.Time, recalled bool) error {
 	byID := l.prefix(partition, kindByID)
 	over := !slices.ContainsFunc(entries, func(e Entry) bool { return !e.Over })
 	full := over && l.gathered.add(byID, entries)
@@ -142,7 +148,10 @@ func (l *Lookups) put(partition string, entries []Entry, now time.Time) error {
 			all, _ := encode(nil, entries)
 			putByID(b, byID, all)
 		}
-		putByKey(b, l.prefix(partition, kindByKey), entries, l.whole.Load())
+		putByLabel(b, byID, partition, entries, l.whole.Load() && !recalled)
+		if recalled { // the rest were due by released, so no sighting of them is trusted
+			entries = slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool { return e.Status != Replaced })
+		}
 		putByDue(b, l.prefix(partition, kindByDue), entries, now)
 	})
 	if err != nil || !full {

@@ -104,7 +104,7 @@ func TestWhatANoteCancels(t *testing.T) {
 	}))
 	require.NoError(t, notes.Add([]store.Note{{Topic: "t", Key: "k", PublishTime: 50}}))
 	cancels := func(r topics.Record) bool {
-		yes, err := notes.Cancels(r)
+		_, yes, err := notes.Cancels(&r)
 		require.NoError(t, err)
 		return yes
 	}

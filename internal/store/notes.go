@@ -5,29 +5,33 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"tarry/internal/message"
 	"tarry/internal/wire"
 	"tarry/topics"
 )
 
-// Note is a cancel that has been published, and cannot be applied before the
-// look-ups are whole.
+// Note is a cancel that has no tombstones yet.
 type Note struct {
 	Topic string // whole, or with a Key perhaps one partition
 	ID    wire.ID
 	Batch int // -1 for none
-	// Key, if set, stands for the messages with that key published by a time.
+	// Key, if set, stands for the messages with that key published by a time. If the
+	// Change is a replacement, it stands for those sent before the message that has the ID.
 	Key         string
 	PublishTime int64
+	Change      message.Change
 }
 
-// Notes lets the rewriter honour such cancels without waiting for the look-ups.
+// Notes lets such cancels be honoured without the look-ups.
 //
-//	number u32 | topic's hash u64 | ID, or key's hash      the latest publish time
+//	number u32 | topic's hash u64 | ID, or key's hash | for a replacement, 1 if its ID is made up
+//	                                          the latest: publish time | ledger | entry | item | change
 type Notes struct {
-	db     *database
-	number uint32
-	adding sync.Mutex
-	any    atomic.Bool
+	db            *database
+	number        uint32
+	adding        sync.Mutex
+	any, replaces atomic.Bool
+	latest        atomic.Int64 // publish time
 }
 
 // NewNotes returns empty notes.
@@ -35,72 +39,160 @@ func (s *Store) NewNotes() *Notes { return &Notes{db: s.loaded, number: s.prefix
 
 func (n *Notes) key(note Note) []byte {
 	b := appendHash(binary.BigEndian.AppendUint32(make([]byte, 0, 32), n.number), note.Topic, 8)
-	if note.Key != "" {
-		return appendHash(b, note.Key, keyHashSize)
+	if note.Key == "" {
+		return appendID(b, note.ID, uint32(note.Batch+1))
 	}
-	return appendID(b, note.ID, uint32(note.Batch+1))
+	b = appendHash(b, note.Key, keyHashSize)
+	if note.Change.Replaced {
+		b = append(b, byte(flag(note.ID.MadeUp())))
+	}
+	return b
 }
 
-// covers reports whether there is a note like this one, and of its publish time or later.
-func (n *Notes) covers(note Note) (bool, error) {
-	value, err := n.db.get(n.key(note))
+func (note Note) sending() message.Sending {
+	return message.Sending{ID: note.ID, Item: uint32(note.Batch + 1), PublishTime: note.PublishTime}
+}
+
+// outdoes reports whether a note stands for more than another with its key.
+func (note Note) outdoes(other Note) bool {
+	if note.Change.Replaced {
+		return other.sending().Before(note.sending())
+	}
+	return note.PublishTime > other.PublishTime
+}
+
+// get returns the note that has the key of another.
+func (n *Notes) get(like Note) (note Note, found bool, _ error) {
+	value, err := n.db.get(n.key(like))
 	if value == nil || err != nil {
-		return false, err
+		return note, false, err
 	}
 	p := parse(value)
-	return p.number() >= note.PublishTime, n.db.store.fatal(p.err)
+	note = Note{PublishTime: p.number(), ID: wire.ID{Ledger: p.number(), Entry: p.number()}, Batch: int(p.number())}
+	note.Change = message.DecodeChange(p.text())
+	return note, true, n.db.store.fatal(p.err)
 }
 
 // Add records notes.
 func (n *Notes) Add(notes []Note) error {
-	n.adding.Lock()
-	defer n.adding.Unlock()
-	fresh := map[string]int64{}
-	for _, note := range notes {
-		if covered, err := n.covers(note); err != nil {
-			return err
-		} else if key := string(n.key(note)); !covered {
-			fresh[key] = max(fresh[key], note.PublishTime)
-		}
-	}
 	if len(notes) == 0 {
 		return nil
+	}
+	n.adding.Lock()
+	defer n.adding.Unlock()
+	fresh := map[string]Note{}
+	for _, note := range notes {
+		key := string(n.key(note))
+		known, found := fresh[key]
+		if !found {
+			var err error
+			known, found, err = n.get(note)
+			if err != nil {
+				return err
+			}
+		}
+		if !found || note.outdoes(known) {
+			fresh[key] = note
+		}
+		n.replaces.CompareAndSwap(false, note.Change.Replaced)
+		n.latest.Store(max(n.latest.Load(), note.PublishTime))
 	}
 	n.any.Store(true)
 	return n.db.write(func(b *batch) {
 		serial := n.db.serial()
-		for key, publishTime := range fresh {
-			b.set([]byte(key), appendNumbers(nil, publishTime), serial)
+		for key, note := range fresh {
+			value := appendNumbers(nil, note.PublishTime, note.ID.Ledger, note.ID.Entry, int64(note.Batch))
+			b.set([]byte(key), appendText(value, note.Change.Encode()), serial)
 		}
 	})
 }
 
-// Applied says that every note has become a tombstone.
-func (n *Notes) Applied() { n.any.Store(false) }
-
-// Cancels reports whether a note cancels r.
-func (n *Notes) Cancels(r topics.Record) (bool, error) {
-	if !n.any.Load() {
-		return false, nil
-	}
-	head, _ := wire.Inspect(r.Metadata)
-	if head.Messages > 1 { // one message of a batch cannot speak for the rest
-		return false, nil
-	}
-	whole, _ := wire.SplitPartition(r.Topic)
-	names := []Note{{Topic: whole, ID: r.ID, Batch: int(r.Item) - 1}}
-	if r.Item == 0 {
-		names = append(names, Note{Topic: whole, ID: r.ID}) // as the Go client prints it
-	}
-	if key, _ := wire.Key(r.Metadata); key != "" {
-		names = append(names, Note{Topic: whole, Key: key, PublishTime: head.PublishTime}, Note{Topic: r.Topic, Key: key, PublishTime: head.PublishTime})
-	}
-	for _, name := range names {
-		if yes, err := n.covers(name); yes || err != nil {
-			return yes, err
+// Remove forgets notes, unless they have been outdone.
+func (n *Notes) Remove(notes []Note) error {
+	n.adding.Lock()
+	defer n.adding.Unlock()
+	var dead []*row
+	for _, note := range notes {
+		known, found, err := n.get(note)
+		if err != nil {
+			return err
+		} else if found && !known.outdoes(note) {
+			dead = append(dead, &row{key: n.key(note)})
 		}
 	}
-	return false, nil
+	return n.db.write(func(b *batch) {
+		for _, r := range dead {
+			b.delete(r, n.db.serial())
+		}
+	})
+}
+
+// Empty reports whether nothing has been added, or all is Applied.
+func (n *Notes) Empty() bool { return !n.any.Load() }
+
+// Applied says that every note has become a tombstone.
+func (n *Notes) Applied() {
+	n.any.Store(false)
+	n.replaces.Store(false)
+}
+
+// Cancels reports whether a note cancels r, and how.
+func (n *Notes) Cancels(r *topics.Record) (_ message.Change, yes bool, _ error) {
+	if !n.any.Load() {
+		return message.Change{}, false, nil
+	}
+	sent, key, single := sendingOf(r)
+	if !single {
+		return message.Change{}, false, nil
+	}
+	whole, _ := wire.SplitPartition(r.Topic)
+	likes := []Note{{Topic: whole, ID: r.ID, Batch: int(r.Item) - 1}}
+	if r.Item == 0 {
+		likes = append(likes, Note{Topic: whole, ID: r.ID}) // as the Go client prints it
+	}
+	if key != "" {
+		likes = append(likes, Note{Topic: whole, Key: key}, Note{Topic: r.Topic, Key: key})
+	}
+	if replaced := (message.Change{Replaced: true}); key != "" && n.replaces.Load() {
+		likes = append(likes, Note{Topic: r.Topic, Key: key, Change: replaced}, Note{Topic: r.Topic, Key: key, Change: replaced, ID: wire.MakeUp(wire.ID{}, 0)})
+	}
+	return n.covers(likes, sent)
+}
+
+// CancelsByKey is Cancels for notes that each have a partition and a key. It costs
+// nothing for a record that was published after all of them end.
+func (n *Notes) CancelsByKey(r *topics.Record) (_ message.Change, yes bool, _ error) {
+	if !n.any.Load() {
+		return message.Change{}, false, nil
+	}
+	sent, key, single := sendingOf(r)
+	if !single || key == "" || sent.PublishTime > n.latest.Load() {
+		return message.Change{}, false, nil
+	}
+	return n.covers([]Note{{Topic: r.Topic, Key: key}}, sent)
+}
+
+// sendingOf reports whether a record is one that a cancel can name. One message of a
+// batch cannot speak for the rest, and a firing is its schedule's.
+func sendingOf(r *topics.Record) (_ message.Sending, key string, single bool) {
+	head, _ := wire.Inspect(r.Metadata)
+	key, _ = wire.Key(r.Metadata)
+	return message.Sending{ID: r.ID, Item: r.Item, PublishTime: head.PublishTime}, key, head.Messages == 1 && !r.IsFiring()
+}
+
+func (n *Notes) covers(likes []Note, sent message.Sending) (_ message.Change, yes bool, _ error) {
+	for _, like := range likes {
+		note, found, err := n.get(like)
+		switch {
+		case err != nil:
+			return message.Change{}, false, err
+		case !found:
+		case note.Change.Replaced && !sent.Before(note.sending()):
+		case like.Key == "" || note.Change.Replaced || sent.PublishTime <= note.PublishTime:
+			return note.Change, true, nil
+		}
+	}
+	return message.Change{}, false, nil
 }
 
 // Drop frees the disk space of notes that are no longer used.

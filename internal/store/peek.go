@@ -7,6 +7,7 @@ import (
 
 	"github.com/dgraph-io/badger/v4"
 
+	"tarry/internal/message"
 	"tarry/topics"
 )
 
@@ -58,10 +59,10 @@ func (q *Queue) search(l *line, from topics.Key, visit func(*stored) (bool, erro
 // found is a record of a row. Its bytes are Badger's, until the next row is read.
 type found struct {
 	topics.Key
-	bucket            int64
-	block             uint32
-	place             uint8
-	metadata, payload []byte
+	bucket                  int64
+	block                   uint32
+	place                   uint8
+	metadata, payload, note []byte
 }
 
 // each shows visit the row's records in a range that are not deleted, until it returns false.
@@ -71,7 +72,7 @@ func (s *stored) each(r topics.Range, visit func(*found) bool) error {
 		p := parse(value)
 		for f := (found{bucket: p.number()}); p.more(); f.place++ {
 			f.block, f.Key = uint32(p.number()), p.near(s.first)
-			f.metadata, f.payload = p.text(), p.text()
+			f.metadata, f.payload, f.note = p.text(), p.text(), p.text()
 			if p.err != nil || f.Compare(r.Through) > 0 {
 				break
 			}
@@ -201,6 +202,9 @@ func (q *Queue) Peek(partition string, r topics.Range, blocks map[string]uint32,
 				spare = make([]Item, min(rowRecords, 4+len(c.items)))
 			}
 			record := topics.Record{Topic: partition, Key: f.Key, Metadata: memory.keep(f.metadata), Payload: memory.keep(f.payload)}
+			if len(f.note) > 0 {
+				record.Note = memory.keep(f.note)
+			}
 			spare[0] = Item{Record: record, Bucket: bucket, Block: f.block, row: kept, place: f.place}
 			c.add(&spare[0])
 			spare = spare[1:]
@@ -225,5 +229,6 @@ func (q *Queue) findTombstone(l *line, it *Item) error {
 	}
 	p := parse(value)
 	it.CancelledIn, it.Superseded = q.bucket(p.number()), p.number() == 1
+	it.Change = message.DecodeChange(p.text())
 	return q.store.fatal(p.err)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"tarry/internal/message"
 	"tarry/topics"
 )
 
@@ -35,6 +36,7 @@ type Item struct {
 	// CancelledIn names the bucket of the record's tombstone, if it has one.
 	// Superseded then is the tombstone's.
 	CancelledIn string
+	Change      message.Change // the tombstone's note
 
 	row   *row
 	place uint8
@@ -43,8 +45,8 @@ type Item struct {
 // Queue is one shard's loaded records, in due order for each partition. Its rows
 // are never rewritten: memory says which of their records have been deleted.
 //
-//	partition u32 | 0 | first key | serial u64 | records u8    bucket, then each: block | key | metadata | payload
-//	partition u32 | 1 | key                                    a tombstone: bucket | 1 if superseded
+//	partition u32 | 0 | first key | serial u64 | records u8    bucket, then each: block | key | metadata | payload | note
+//	partition u32 | 1 | key                                    a tombstone: bucket | 1 if superseded | note
 type Queue struct {
 	store *Store
 
@@ -166,7 +168,7 @@ func (l *line) put(b *batch, bucket int64, all []arrival) {
 	var tombstones int
 	for len(all) > 0 {
 		if all[0].Tombstone {
-			value := appendNumbers(nil, bucket, flag(all[0].Superseded))
+			value := appendText(appendNumbers(nil, bucket, flag(all[0].Superseded)), all[0].Note)
 			b.set(l.key(kindTombstone, all[0].Key), value, b.db.serial())
 			all, tombstones = all[1:], tombstones+1
 			continue
@@ -176,7 +178,7 @@ func (l *line) put(b *batch, bucket int64, all []arrival) {
 		value := appendNumbers(make([]byte, 0, size), bucket)
 		for _, r := range all[:n] {
 			value = appendNear(appendNumbers(value, int64(r.block)), r.Key, first)
-			value = appendText(appendText(value, r.Metadata), r.Payload)
+			value = appendText(appendText(appendText(value, r.Metadata), r.Payload), r.Note)
 		}
 		b.set(append(binary.BigEndian.AppendUint64(l.key(kindRecords, first), serial), byte(n)), value, serial)
 		all, rows = all[n:], append(rows, serial)
@@ -195,7 +197,7 @@ func firstRow(all []arrival) (n, size int) {
 		if n > 0 && (r.Tombstone || r.DueAt/queueSlot != all[0].DueAt/queueSlot || size+r.Size() > rowBytes) {
 			break
 		}
-		n, size = n+1, size+len(r.Metadata)+len(r.Payload)+24
+		n, size = n+1, size+len(r.Metadata)+len(r.Payload)+len(r.Note)+24
 	}
 	return n, size
 }

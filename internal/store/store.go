@@ -41,6 +41,7 @@ type Store struct {
 	dir      string
 	lock     *flock.Flock
 	openedAt time.Time
+	remember time.Duration
 	loaded   *database
 	prefixes atomic.Uint32
 
@@ -59,12 +60,15 @@ type Store struct {
 // Open locks dir. An empty dir keeps everything in memory. Large look-ups are
 // still being checked when it returns, so that delivery need not wait for them.
 func Open(dir string) (_ *Store, err error) {
-	s := &Store{dir: dir, openedAt: time.Now(), shards: map[uint64]*Lookups{}}
+	s := &Store{dir: dir, openedAt: time.Now(), remember: Remember, shards: map[uint64]*Lookups{}}
 	if err := s.open(); err != nil {
 		return nil, errors.Join(fmt.Errorf("data directory %s: %w", dir, err), s.Close())
 	}
 	return s, nil
 }
+
+// RememberFor has messages remembered for longer than Remember. Call it before any other method.
+func (s *Store) RememberFor(history time.Duration) { s.remember = max(Remember, history) }
 
 func (s *Store) open() (err error) {
 	if s.dir != "" {

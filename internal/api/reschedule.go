@@ -1,0 +1,102 @@
+package api
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"tarry/internal/control"
+	"tarry/internal/parse"
+)
+
+func (c *call) reschedule(ctx context.Context) (result Result, _ error) {
+	var r RescheduleRequest
+	if err := c.body(&r); err != nil {
+		return result, err
+	}
+	t, err := c.target(ctx, r.Topic)
+	if err != nil {
+		return result, err
+	}
+	partitions, ref, err := t.named(r.ID, r.Key)
+	if err != nil {
+		return result, err
+	}
+	dueAt, err := due(r.At, r.After, c.Now())
+	if err != nil {
+		return result, err
+	}
+	result = Result{ID: r.ID, Key: r.Key}
+	if t.absent != nil {
+		result.Outcome, result.Detail, err = unanswered(t.absent)
+		return result, err
+	}
+	var adding sync.Mutex
+	_, err = each(partitions, func(partition string) (struct{}, error) {
+		part, err := c.rescheduleOn(ctx, partition, ref, dueAt)
+		adding.Lock()
+		defer adding.Unlock()
+		result.add(part)
+		return struct{}{}, err
+	})
+	named := zap.String("id", r.ID)
+	if r.Key != "" {
+		named = zap.String("key", r.Key)
+	}
+	c.audit("reschedule", t.name, err, named, zap.Time("due", dueAt), zap.String("outcome", string(result.Outcome)))
+	if result.Outcome == control.Rescheduled || result.Rescheduled > 0 {
+		result.DueAt = dueAt
+	}
+	return result, err
+}
+
+// named returns what stands for one ID or one key, and the partitions to ask.
+func (t target) named(id, key string) (partitions []string, _ control.Ref, _ error) {
+	if key == "" {
+		partition, ref, err := t.locate("id", id)
+		return []string{partition}, ref, err
+	} else if id != "" {
+		return nil, control.Ref{}, refuse(codeInvalid, "give either an id or a key")
+	}
+	return t.partitions, control.Ref{Key: key, Batch: -1}, nil
+}
+
+func (c *call) rescheduleOn(ctx context.Context, partition string, ref control.Ref, dueAt time.Time) (Result, error) {
+	result, err := atOwner(ctx, c, partition, func(owned control.Partitions) (Result, error) {
+		answer, err := owned.Reschedule(ctx, partition, ref, dueAt)
+		return resultOf(answer), err
+	}, func(ctx context.Context, owner Client) (Result, error) {
+		r := RescheduleRequest{Topic: partition, Key: ref.Key, At: Stamp(dueAt)}
+		if ref.Key == "" {
+			r.ID = idOn(partition, ref)
+		}
+		return owner.Reschedule(ctx, r)
+	})
+	if err != nil {
+		result.Outcome, result.Detail, err = unanswered(err)
+	}
+	return result, err
+}
+
+// due reads a due time that is given in one of two ways. One that is past is now.
+func due(at, after string, now time.Time) (time.Time, error) {
+	now = now.UTC().Truncate(time.Millisecond)
+	if (at == "") == (after == "") {
+		return time.Time{}, refuse(codeInvalid, "give the due time as either at or after")
+	} else if at != "" {
+		dueAt, err := instant("at", at, now)
+		if dueAt.Before(now) {
+			dueAt = now
+		}
+		return dueAt, err
+	}
+	delay, err := parse.Duration(after)
+	if err != nil {
+		return time.Time{}, invalid("after", err)
+	} else if delay < 0 {
+		return time.Time{}, refuse(codeInvalid, "after: %q is negative; it counts from now, not from an old due time", after)
+	}
+	return now.Add(delay).Truncate(time.Millisecond), nil
+}
