@@ -9,11 +9,9 @@ import (
 	"net"
 	"net/http"
 	"strings"
-
-	"tarry/internal/api"
 )
 
-// A caller cancels over one connection of its own. It leaves more of the CPU to
+// A caller makes requests over one connection of its own. It leaves more of the CPU to
 // tarry than an http.Client, which passes each request between three goroutines.
 type caller struct {
 	conn    net.Conn
@@ -34,29 +32,27 @@ func dialCaller(ctx context.Context, url string) (*caller, error) {
 	return &caller{conn: conn, in: bufio.NewReader(conn), host: host}, nil
 }
 
-func (c *caller) cancel(r api.CancelRequest) ([]api.Result, error) {
-	const form = "POST /v1/cancel HTTP/1.1\r\nHost: %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s"
-	body, err := json.Marshal(r)
+func (c *caller) post(path string, request, answer any) error {
+	const form = "POST %s HTTP/1.1\r\nHost: %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s"
+	body, err := json.Marshal(request)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	c.request = fmt.Appendf(c.request[:0], form, c.host, len(body), body)
+	c.request = fmt.Appendf(c.request[:0], form, path, c.host, len(body), body)
 	if _, err := c.conn.Write(c.request); err != nil {
-		return nil, err
+		return err
 	}
 	resp, err := http.ReadResponse(c.in, nil)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer resp.Body.Close()
 	c.answer.Reset()
 	if _, err := c.answer.ReadFrom(resp.Body); err != nil {
-		return nil, err
+		return err
 	}
 	if resp.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("cancel answers %s: %.200s", resp.Status, &c.answer)
+		return fmt.Errorf("%s answers %s: %.200s", path, resp.Status, &c.answer)
 	}
-	var answer api.Cancels
-	err = json.Unmarshal(c.answer.Bytes(), &answer)
-	return answer.Results, err
+	return json.Unmarshal(c.answer.Bytes(), answer)
 }

@@ -109,11 +109,11 @@ func (r *rig) cancelEach(ctx context.Context, parts <-chan []int) error {
 		for _, number := range part {
 			request.IDs = append(request.IDs, r.id(number))
 		}
-		results, err := c.cancel(request)
-		if err != nil {
+		var answer api.Cancels
+		if err := c.post("/v1/cancel", request, &answer); err != nil {
 			return err
 		}
-		if err := r.noteCancels(part, results); err != nil {
+		if err := r.noteCancels(part, answer.Results); err != nil {
 			return err
 		}
 	}

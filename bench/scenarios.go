@@ -191,6 +191,10 @@ var scenarios = []*scenario{{
 	load:  usualLoad(func(*Load) {}),
 	usual: bothWays, check: allStayWaiting, run: (*rig).control, targets: controlTargets,
 }, {
+	name: "schedules", summary: "A million schedules, of which a tenth fire in the same second, beside as many plain messages",
+	load:  usualLoad(func(*Load) {}),
+	usual: gatewayAlone, needsGateway: true, check: allStayWaiting, run: (*rig).schedules, targets: schedulesTargets,
+}, {
 	name: "route", summary: "Lateness on a delay route",
 	load:  usualLoad(func(l *Load) { l.Count, l.Rate, l.MinDelay, l.MaxDelay = 30_000, 1000, time.Second, 20*time.Second }),
 	usual: tarryAlone, needsTap: true, run: (*rig).route, targets: routeTargets,

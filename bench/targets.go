@@ -77,6 +77,11 @@ var (
 		{text: "At least 10,000 cancels a second singly", figure: figSingleCancels, atLeast: true, limit: fixed(10_000)},
 		{text: "get p99 at most 10 ms", figure: figGetP99, limit: fixed(10)},
 	}
+	schedulesTargets = []target{
+		nothingWrong, noSecondEntry,
+		{text: "Memory at most 256 MiB", figure: figMemory, limit: fixed(256)},
+		{text: "The last firing is no later than the last plain message", figure: figFiringLast, limit: ofOwn(1, figPlainLast)},
+	}
 	routeTargets = []target{
 		nothingWrong, noSecondEntry,
 		{text: "Lateness p99 at most 100 ms", figure: figLateP99, limit: fixed(100)},
