@@ -60,7 +60,7 @@ func TestAGroupOfTheFirstReleaseIsUpgradedUnderLoad(t *testing.T) {
 	a, b = replace(a, e), replace(b, e)
 	a = replace(a, &old)
 	b = replace(b, e, both...)
-	b.awaitLog("gateways take nothing until these instances are upgraded")
+	b.awaitLog("until these instances are upgraded or stopped")
 	b = replace(b, &old)
 	a, b = replace(a, e, both...), replace(b, e, both...)
 	e.eventually(func(c *assert.CollectT) {
