@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -65,7 +66,13 @@ func TestAPauseThatAnUnloadDoesNotEndIsNotUnloadedAgain(t *testing.T) {
 	t.Parallel()
 	p := e.spawn()
 	e.bringForward(p, e.send(30, after(farOff)), spread(30, soon, time.Minute))
-	p.awaitLog("an unload did not help")
+	// The first reload may pause at another entry, and so earn a second.
+	// Each takes a busy broker over a minute, so each has a wait of its own.
+	const futile = "an unload did not help"
+	e.eventually(func(c *assert.CollectT) {
+		assert.True(c, strings.Contains(p.logged(), futile) || strings.Count(p.logged(), "unloading topic") > 1)
+	})
+	p.awaitLog(futile)
 	unloads := p.Status().Topics[0].Unloads
 	time.Sleep(15 * time.Second)
 	require.Equal(t, unloads, p.Status().Topics[0].Unloads)
